@@ -1,0 +1,39 @@
+PYTHON ?= python3
+CORES ?= all
+OUTDIR ?= results
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+
+# The recipes read these from the environment, so a path is never parsed as shell code.
+override SAMPLES := $(value SAMPLES)
+override OUTDIR := $(value OUTDIR)
+export SAMPLES OUTDIR
+
+.PHONY: run test lint lock
+
+run: .venv/.run
+	$(BIN)/snakemake --cores $(CORES) --keep-going --config "outdir=$$OUTDIR" $${SAMPLES:+"samples=$$SAMPLES"}
+
+test: .venv/.test
+	$(BIN)/pytest
+
+lint: .venv/.lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/snakefmt --check Snakefile workflow
+	$(BIN)/snakemake --lint
+
+lock: .venv/.run
+	$(BIN)/python -m pip install --quiet uv
+	$(BIN)/uv pip compile pyproject.toml --quiet --all-extras --universal --python-version 3.11 \
+		--no-header --no-annotate --output-file constraints.txt
+
+.venv/.run: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(INSTALL) .
+	touch $@
+
+.venv/.test .venv/.lint: .venv/.%: .venv/.run
+	$(INSTALL) ".[$*]"
+	touch $@

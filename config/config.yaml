@@ -1,0 +1,56 @@
+# The defaults. Your own file (--configfile) needs only the keys that you change.
+# docs/configuration.md explains each key.
+
+samples: null # the sample sheet; null runs the simulated toy cohort
+outdir: results
+seed: 0
+
+# What to take from your own AnnData files or metadata tables.
+input:
+  labels: null # column of cell labels; null looks for the usual names
+  embedding: null # a 2-D or 3-D embedding to use in place of a new UMAP
+  representation: null # integrated coordinates (Harmony, scVI) to find neighbours in
+  velocity: null # a layer of velocities to use in place of scVelo's
+  doublets: null # column that marks doublets; null looks for the usual names
+  ambiguous: auto # where ambiguous reads go: auto, spliced, unspliced or drop
+
+# A null threshold is set from each sample's own cells.
+cells:
+  min_counts: null
+  min_genes: null
+  max_mito_share: null
+  detect_doublets: false
+  keep_labels: [] # analyse only the cells with these labels
+
+genes:
+  min_shared_counts: 20
+  n_variable: 2000
+  keep: [] # symbols or ids that skip the gene filters
+  exclude: []
+
+graph:
+  n_pcs: 30
+  n_neighbors: 30
+  leiden_resolution: 0.5
+
+embedding:
+  dimensions: 2
+  min_dist: 0.5
+
+velocity:
+  mode: stochastic # deterministic, stochastic or dynamical
+  min_r2: 0.01
+  jobs: 8 # gene blocks that the dynamical model is spread over
+
+spline:
+  control_points: 150
+
+transitions:
+  tau: 0.1
+  rule: cosine # for comparison: uniform, distance or dot
+  expected: [] # [source, target] label pairs to score; they never affect the fit
+
+figures:
+  dpi: 150
+  genes: [] # phase portraits to draw besides those of the top genes
+  fade_unsupported: true
