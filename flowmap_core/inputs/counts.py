@@ -1,0 +1,128 @@
+"""From any layout to the spliced and unspliced counts of its cells."""
+
+import logging
+import zlib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from flowmap_core.errors import InputError
+from flowmap_core.inputs.annotated import open_h5ad, open_zarr
+from flowmap_core.inputs.droplets import knee, looks_unfiltered
+from flowmap_core.inputs.layouts import Layout
+from flowmap_core.inputs.loom import open_loom
+from flowmap_core.inputs.matrix_market import read_folder
+from flowmap_core.inputs.scale import is_normalised
+from flowmap_core.inputs.source import Source
+from flowmap_core.inputs.tables import examples
+
+OPENERS = {"h5ad": open_h5ad, "zarr": open_zarr, "loom": open_loom}
+LAYER_PAIRS = (("spliced", "unspliced"), ("mature", "nascent"))
+RULES = ("auto", "spliced", "unspliced", "drop")
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Counts:
+    """The two layers for the cells at positions `rows` of the input."""
+
+    layers: dict[str, sparse.csr_matrix]
+    rows: np.ndarray
+    ambiguous: str
+    normalised: bool
+
+
+@contextmanager
+def open_source(layout: Layout) -> Iterator[Source]:
+    """Open an input. Whatever fails to be read while it is open becomes an `InputError`."""
+    try:
+        opener = OPENERS.get(layout.format)
+        with opener(layout.location) if opener else nullcontext(read_folder(layout)) as source:
+            yield source
+    except (OSError, EOFError, ValueError, KeyError, RuntimeError, zlib.error) as error:
+        remedy = "It may be truncated, damaged or of another format: copy or export it again."
+        if "plugin" in str(error) or "filter" in str(error):
+            remedy = (
+                "It is damaged, or compressed with an HDF5 plugin: save it again with gzip "
+                "compression or, for simpleaf, name the folder that holds quants_mat.mtx."
+            )
+        raise InputError(
+            f"{layout.location} cannot be read as {layout.format} ({error}). {remedy}"
+        ) from error
+
+
+def read_counts(source: Source, *, unfiltered: bool, suspension: str, ambiguous: str) -> Counts:
+    """Read the layers, assign the ambiguous reads, and drop barcodes that are not cells."""
+    names = _layer_names(source.layers)
+    layers = {role: source.counts(names[role]) for role in ("spliced", "unspliced")}
+    scales = [is_normalised(matrix, names[role]) for role, matrix in layers.items()]
+    normalised = any(scales)
+    _require_counts(layers, source.format)
+
+    rule = _ambiguous_rule(source.format, names, suspension, ambiguous)
+    if rule != "drop":
+        extra = source.counts(names["ambiguous"])
+        # scVelo normalises the two layers and leaves this one as it was.
+        if is_normalised(extra, names["ambiguous"]) != normalised and extra.nnz:
+            raise InputError(
+                "only some of the spliced, unspliced and ambiguous layers are size-normalised, so "
+                "they cannot be added. Supply raw counts, or set input.ambiguous to drop."
+            )
+        layers[rule] = layers[rule] + extra
+
+    ones = np.ones(len(source.var), dtype=np.float32)
+    totals = layers["spliced"] @ ones + layers["unspliced"] @ ones
+    cells = totals > 0
+    if source.called is not None:
+        cells &= source.called
+    elif not normalised and (unfiltered or looks_unfiltered(totals)):
+        least = knee(totals)
+        cells &= totals >= least
+        logger.info("The matrix is unfiltered: barcodes under %.0f counts are droplets", least)
+    rows = np.flatnonzero(cells)
+    if len(rows) < len(totals):
+        for role in layers:
+            layers[role] = layers[role][rows]
+        _require_counts(layers, source.format)
+    return Counts(layers, rows, rule, normalised)
+
+
+def _layer_names(stored: Mapping[str, object]) -> dict[str, str]:
+    """The input's own names for spliced, unspliced and, if it has them, ambiguous reads."""
+    # Sorting lets a lower-case name win over another spelling of it.
+    known = {name.lower(): name for name in sorted(stored)}
+    for spliced, unspliced in LAYER_PAIRS:
+        if spliced in known and unspliced in known:
+            roles = {"spliced": spliced, "unspliced": unspliced, "ambiguous": "ambiguous"}
+            return {role: known[name] for role, name in roles.items() if name in known}
+    missing = " or ".join(f"'{name}'" for name in LAYER_PAIRS[0] if name not in known)
+    raise InputError(
+        f"there is no {missing} layer (layers: {examples(stored, 10)}). Velocity needs both, and "
+        "X is never used: count with velocyto, STARsolo, kb-python or alevin-fry."
+    )
+
+
+def _ambiguous_rule(kind: str, names: dict[str, str], suspension: str, asked: str) -> str:
+    if asked not in RULES:
+        raise InputError(f"input.ambiguous is {asked!r}. Use one of {', '.join(RULES)}.")
+    if "ambiguous" not in names:
+        if asked in {"spliced", "unspliced"}:
+            logger.warning("input.ambiguous is %s, but the input has no ambiguous reads", asked)
+        return "drop"
+    if asked != "auto":
+        return asked
+    if names["spliced"].lower() == "mature":
+        return "unspliced" if suspension == "nucleus" else "spliced"
+    return "spliced" if kind in {"alevin-fry", "simpleaf"} else "drop"
+
+
+def _require_counts(layers: dict[str, sparse.csr_matrix], kind: str) -> None:
+    if empty := [role for role, matrix in layers.items() if not matrix.nnz]:
+        remedy = "Count again, against a reference that includes introns."
+        if kind == "starsolo":
+            remedy = "Run STAR with --soloFeatures Gene Velocyto: Velocyto alone counts nothing."
+        raise InputError(f"the {' and '.join(empty)} counts are all zero. {remedy}")

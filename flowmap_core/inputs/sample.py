@@ -1,0 +1,205 @@
+"""Importing one sample: its counts and the user's own analysis, as a clean AnnData."""
+
+import hashlib
+import logging
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+
+from flowmap_core.errors import InputError
+from flowmap_core.inputs import coordinates
+from flowmap_core.inputs.barcodes import SUBSET_CELLS
+from flowmap_core.inputs.columns import as_categories, plain_columns
+from flowmap_core.inputs.counts import open_source, read_counts
+from flowmap_core.inputs.genes import gene_table, unique_index
+from flowmap_core.inputs.labels import LABEL_NAMES, find_colours, find_doublets, find_labels
+from flowmap_core.inputs.layouts import recognise, source_files
+from flowmap_core.inputs.metadata import Metadata, join_metadata
+from flowmap_core.inputs.source import Source, text
+from flowmap_core.inputs.tables import examples, key
+
+COORDINATES = ("embedding", "representation")
+
+logger = logging.getLogger(__name__)
+
+
+def import_sample(
+    name: str, path: Path, *, metadata: Path | None, suspension: str, settings: Mapping[str, Any]
+) -> AnnData:
+    """Read the counts at `path` and join the user's analysis to them.
+
+    Parameters
+    ----------
+    metadata
+        A table of cells. Where it and the input both offer something, the table's is used.
+    suspension
+        "cell" or "nucleus".
+    settings
+        The `input` section of the config.
+
+    Returns
+    -------
+    An AnnData without X, with sparse `spliced` and `unspliced` layers. `uns["import"]` records
+    what was read, and what was dropped.
+    """
+    try:
+        # Hashing releases the interpreter, so it runs while the files are parsed.
+        with ThreadPoolExecutor(1) as pool:
+            digest = pool.submit(_sha256, source_files(path))
+            adata = _build(name, path.absolute(), metadata, suspension, settings)
+        adata.uns["import"]["sha256"] = digest.result()
+    except (InputError, OSError) as error:
+        raise InputError(f"Sample '{name}': {error}") from error
+    adata.uns["import"]["metadata_sha256"] = _sha256([metadata]) if metadata else ""
+    spliced, unspliced = (adata.layers[layer].data.sum() for layer in ("spliced", "unspliced"))
+    logger.info(
+        "%s: %d cells x %d genes, %.1f%% unspliced; %s",
+        *(name, *adata.shape, 100 * unspliced / (spliced + unspliced), adata.uns["import"]),
+    )
+    return adata
+
+
+def _build(
+    name: str, path: Path, metadata: Path | None, suspension: str, settings: Mapping[str, Any]
+) -> AnnData:
+    layout = recognise(path)
+    wanted = {setting: settings[setting] for setting in COORDINATES if settings.get(setting)}
+    with open_source(layout) as source:
+        counts = read_counts(
+            source,
+            unfiltered=layout.unfiltered,
+            suspension=suspension,
+            ambiguous=settings.get("ambiguous") or "auto",
+        )
+        layers: dict[str, Any] = dict(counts.layers)
+        if settings.get("velocity"):
+            layers["velocity"] = _velocity(source, settings["velocity"], counts.rows)
+        stored = {
+            setting: coordinates.from_input(source, counts.rows, asked, layout.location)
+            for setting, asked in wanted.items()
+        }
+        barcodes = text(source.barcodes[counts.rows])
+
+    table = join_metadata(metadata.absolute(), list(barcodes), name) if metadata else None
+    chosen = {
+        setting: coordinates.choose(setting, asked, table, stored[setting], list(source.obsm))
+        for setting, asked in wanted.items()
+    }
+    placed = _placed(chosen, len(barcodes))
+    if not placed.all():
+        layers = {layer: values[placed] for layer, values in layers.items()}
+
+    own = pd.DataFrame(index=range(len(barcodes)))
+    if source.obs is not None:
+        own = source.obs.iloc[counts.rows].reset_index(drop=True).rename(columns=str)
+    obs, label_column, colours = _annotate(own, table, barcodes, placed, source, settings)
+
+    record = {
+        "format": source.format,
+        "ambiguous": counts.ambiguous,
+        "normalised": counts.normalised,
+        "barcodes": len(source.barcodes),
+        "empty": len(source.barcodes) - len(barcodes),
+        "unmatched": int(np.sum(~placed)),
+        "labels": label_column,
+        "match_rate": table.match_rate if table else float("nan"),
+    }
+    for setting in COORDINATES:
+        record[f"{setting}_source"] = str(chosen[setting].path) if setting in chosen else ""
+        record[f"{setting}_shared"] = setting in chosen and chosen[setting].shared
+    return AnnData(
+        obs=obs,
+        var=gene_table(source.var),
+        layers=layers,
+        obsm={setting: found.values[placed] for setting, found in chosen.items()},
+        uns={"import": record} | ({"colours": colours} if colours else {}),
+    )
+
+
+def _velocity(source: Source, layer: str, rows: np.ndarray) -> np.ndarray:
+    if layer not in source.layers:
+        raise InputError(
+            f"input.velocity names the layer '{layer}', which is not among "
+            f"{examples(source.layers, 20)}. Correct the name, or leave it out to use scVelo."
+        )
+    velocity = source.dense(layer)
+    if len(rows) < len(velocity):
+        velocity = velocity[rows]
+    largest = np.fmax(np.fmax.reduce(velocity, axis=None), -np.fmin.reduce(velocity, axis=None))
+    if not 0 < largest < np.inf:
+        raise InputError(
+            f"the velocity layer '{layer}' has infinite values, or only zeros and NaN. "
+            "Estimate it again, or leave input.velocity out to use scVelo."
+        )
+    return velocity
+
+
+def _placed(chosen: Mapping[str, coordinates.Coordinates], cells: int) -> np.ndarray:
+    """The cells that have all the coordinates asked for."""
+    placed = np.ones(cells, dtype=bool)
+    for setting, found in chosen.items():
+        placed &= np.isfinite(found.values).all(axis=1)
+        if placed.mean() < SUBSET_CELLS:
+            raise InputError(
+                f"only {placed.sum()} of {cells} cells have finite coordinates for the {setting} "
+                f"in {found.path}. Export them for every cell, or leave input.{setting} out."
+            )
+    if not placed.all():
+        logger.warning("%d of %d cells have no coordinates and are dropped", (~placed).sum(), cells)
+    return placed
+
+
+def _annotate(
+    own: pd.DataFrame,
+    table: Metadata | None,
+    barcodes: np.ndarray,
+    placed: np.ndarray,
+    source: Source,
+    settings: Mapping[str, Any],
+) -> tuple[pd.DataFrame, str, dict[str, np.ndarray] | None]:
+    """The obs of the placed cells, the name of the column of labels, and the labels' colours."""
+    frames = [frame[placed] for frame in ([table.text, own] if table else [own])]
+    labels = find_labels(frames, settings.get("labels"))
+    doublets = find_doublets(frames, settings.get("doublets"))
+
+    theirs = dict(frames[-1].items())
+    if table:
+        for name, column in table.values[placed].items():
+            theirs[name] = as_categories(frames[0][name]) if key(name) in LABEL_NAMES else column
+    obs = plain_columns(pd.DataFrame(theirs, index=frames[-1].index))
+    ours = {"barcode": pd.Series(barcodes[placed], index=obs.index)}
+    colours = None
+    if labels is not None:
+        ours["clusters"] = labels
+        if labels.name in obs:
+            obs[labels.name] = labels
+        colours = find_colours(labels, frames, source.palettes.get(str(labels.name), {}))
+    elif table:
+        logger.warning("No column has a usual name for labels: name one in input.labels")
+    if doublets is not None:
+        ours["doublet"] = doublets
+
+    # A column of the user's gives up a name that the pipeline needs, unless it is the same column.
+    taken = [name for name in ("sample", *ours) if name in obs]
+    same = [n for n in taken if n in ours and (ours[n].name == n or ours[n].equals(obs[n]))]
+    obs = obs.drop(
+        columns=[*same, *(f"{n}_input" for n in taken if n not in same)], errors="ignore"
+    )
+    obs = pd.DataFrame(ours).join(obs.rename(columns={name: f"{name}_input" for name in taken}))
+    obs.index = unique_index(barcodes[placed])
+    return obs, "" if labels is None else str(labels.name), colours
+
+
+def _sha256(files: list[Path]) -> str:
+    """The SHA-256 of the files' contents, one after another."""
+    digest = hashlib.sha256()
+    for path in files:
+        with path.open("rb") as file:
+            while block := file.read(2**24):
+                digest.update(block)
+    return digest.hexdigest()
