@@ -4,6 +4,7 @@ An id is a barcode and a tag: `S1_ACGT-1` is `ACGT` tagged `("S1", "1")`. Barcod
 samples, so all of a sample's cells are matched to the rows of one tag, never each to any row.
 """
 
+import logging
 import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -22,6 +23,8 @@ SEQUENCE = re.compile(
 MOST = 0.5
 # A table may leave out many cells if nearly every row that it does have is found.
 SUBSET_CELLS, SUBSET_ROWS = 0.2, 0.9
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -82,6 +85,9 @@ def match_ids(cells: Sequence[str], ids: Sequence[str], sample: str) -> Match:
         if not best or overlap[best[0]] < MOST * min(len(group), len(theirs[best[0]])):
             continue
         used.add(best[0])
+        if len(ours) == 1 and not named and len(theirs) > 1:
+            taken = ids[min(theirs[best[0]].values())[0]]
+            logger.info("%s: by their barcodes, its rows are those spelt like %r", sample, taken)
         for barcode, positions in group.items():
             found = theirs[best[0]].get(barcode, [])
             if len(found) > 1:

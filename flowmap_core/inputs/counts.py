@@ -15,7 +15,7 @@ from flowmap_core.inputs.droplets import knee, looks_unfiltered
 from flowmap_core.inputs.layouts import Layout
 from flowmap_core.inputs.loom import open_loom
 from flowmap_core.inputs.matrix_market import read_folder
-from flowmap_core.inputs.scale import is_normalised
+from flowmap_core.inputs.scale import check_scale
 from flowmap_core.inputs.source import Source
 from flowmap_core.inputs.tables import examples
 
@@ -59,20 +59,13 @@ def read_counts(source: Source, *, unfiltered: bool, suspension: str, ambiguous:
     """Read the layers, assign the ambiguous reads, and drop barcodes that are not cells."""
     names = _layer_names(source.layers)
     layers = {role: source.counts(names[role]) for role in ("spliced", "unspliced")}
-    scales = [is_normalised(matrix, names[role]) for role, matrix in layers.items()]
-    normalised = any(scales)
     _require_counts(layers, source.format)
-
     rule = _ambiguous_rule(source.format, names, suspension, ambiguous)
     if rule != "drop":
-        extra = source.counts(names["ambiguous"])
-        # scVelo normalises the two layers and leaves this one as it was.
-        if is_normalised(extra, names["ambiguous"]) != normalised and extra.nnz:
-            raise InputError(
-                "only some of the spliced, unspliced and ambiguous layers are size-normalised, so "
-                "they cannot be added. Supply raw counts, or set input.ambiguous to drop."
-            )
-        layers[rule] = layers[rule] + extra
+        layers["ambiguous"] = source.counts(names["ambiguous"])
+    normalised = check_scale({names[role]: matrix for role, matrix in layers.items()})
+    if rule != "drop":
+        layers[rule] = layers[rule] + layers.pop("ambiguous")
 
     ones = np.ones(len(source.var), dtype=np.float32)
     totals = layers["spliced"] @ ones + layers["unspliced"] @ ones

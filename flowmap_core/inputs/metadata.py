@@ -49,16 +49,19 @@ def join_metadata(path: Path, cells: Sequence[str], sample: str) -> Metadata:
         "%s: %d of %d cells (%.1f%%) have a row in %s",
         *(sample, np.sum(rows >= 0), len(cells), 100 * rate, path),
     )
+    samples = [table[name] for name in table if key(str(name)) in SAMPLE_NAMES]
+    others = any(set(names) - {"", *names.iloc[rows[rows >= 0]]} for names in samples)
     table = table[[name for name in table if name != column and isinstance(name, str)]]
     # Types come from the whole table, so that every sample that shares it gets the same.
     values = pd.DataFrame({name: parse_column(table[name]) for name in table}, index=table.index)
     text, values = (x.reindex(rows).reset_index(drop=True) for x in (table, values))
     text = text.where(~text.isin(MISSING))
-    return Metadata(path, text, values, rate, match.other_samples or not own.all())
+    return Metadata(path, text, values, rate, match.other_samples or others)
 
 
 def _is_header(cells: list[str]) -> bool:
-    return any(key(cell) in ID_NAMES or key(cell) in LABEL_NAMES for cell in cells)
+    names = [key(cell) for cell in cells if cell]
+    return len(names) > 1 and any(name in ID_NAMES or name in LABEL_NAMES for name in names)
 
 
 def _read(path: Path) -> pd.DataFrame:
@@ -91,12 +94,13 @@ def _rows_of_sample(table: pd.DataFrame, sample: str) -> np.ndarray:
 def _match(table: pd.DataFrame, cells: Sequence[str], sample: str) -> tuple[object, Match]:
     """Try each column that could hold the ids, and report the likeliest one's fault."""
     known = set(cells)
+    not_numbered = all(cell.isdigit() for cell in cells) and known.isdisjoint({"0", "1"})
     likely, possible = [], []
     for position, (name, column) in enumerate(table.items()):
         named = key(str(name)) in ID_NAMES
         if not named and all(value.isdigit() for value in column):
-            # Row numbers would join by position.
-            if set(column) == known:
+            # Row numbers would join by position, and R's start at 1 where Python's start at 0.
+            if position == 0 and (set(column) == known or not_numbered):
                 likely.append(name)
         elif named or SEQUENCE.fullmatch(column.max()) or not known.isdisjoint(column):
             likely.append(name)

@@ -10,6 +10,20 @@ LARGEST_LOGARITHM = 25
 BASES = (np.e, 2, 10)
 
 
+def check_scale(layers: dict[str, sparse.csr_matrix]) -> bool:
+    """Whether the layers (spliced, unspliced and perhaps ambiguous) are size-normalised."""
+    # Ambiguous reads are not evidence: raw ones, shared between genes, can look normalised.
+    if not any([is_normalised(matrix, name) for name, matrix in layers.items()][:2]):
+        return False
+    for name, matrix in layers.items():
+        if matrix.nnz and np.all(matrix.data == np.round(matrix.data)):
+            raise InputError(
+                f"layer '{name}' holds raw counts but another is size-normalised. Supply them all "
+                "raw or all normalised; for ambiguous reads, input.ambiguous: drop also does."
+            )
+    return True
+
+
 def is_normalised(matrix: sparse.csr_matrix, name: str) -> bool:
     """Whether a layer was divided by size factors. Refuse one that is not on a linear scale.
 
@@ -66,7 +80,7 @@ def _share_of_multiples(cells: list[np.ndarray]) -> float:
         options = []
         for unit in (values[0], values[repeats.argmax()]):
             ratio = cell[cell > unit] / unit
-            near = (np.abs(ratio - np.round(ratio)) < 0.02) & (ratio > 1.5)
+            near = (np.abs(ratio - np.round(ratio)) < 0.02) & (ratio > 1.5) & (ratio < 1e5)
             options.append((int(near.sum()), len(ratio)))
         best = max(options, key=lambda option: option[0] / max(1, option[1]))
         hits, total = hits + best[0], total + best[1]
