@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -34,9 +35,24 @@ def find_column(names: Iterable[str], wanted: str) -> str | None:
     return alike[0] if alike else None
 
 
+def parse_table(table: pd.DataFrame) -> pd.DataFrame:
+    """A table of text with each column parsed."""
+    columns = {name: parse_column(column) for name, column in table.items()}
+    floats = {name: "".join(table[name]) for name, v in columns.items() if v.dtype.kind == "f"}
+    if any("," in digits for digits in floats.values()):
+        # Beside decimal commas, a point may mark thousands.
+        columns |= {n: without_missing(table[n]) for n, digits in floats.items() if "." in digits}
+    return pd.DataFrame(columns, index=table.index)
+
+
+def without_missing(cells: pd.Series | pd.DataFrame) -> pd.Series | pd.DataFrame:
+    """Text with NaN wherever R, pandas or a spreadsheet marked a missing value."""
+    return cells.where(~cells.isin(MISSING))
+
+
 def parse_column(column: pd.Series) -> pd.Series:
     """Text as numbers or booleans, if every value is one beyond doubt."""
-    column = column.where(~column.isin(MISSING))
+    column = without_missing(column)
     values = column.dropna().unique()
     if len(values) and all(value.lower() in {"true", "false"} for value in values):
         return column.map({value: value.lower() == "true" for value in values})
@@ -91,7 +107,7 @@ def _name(value: object) -> str:
     # A missing value turns a column of cluster numbers into floats.
     if isinstance(value, float | np.floating) and float(value).is_integer():
         return str(int(value))
-    return value.decode() if isinstance(value, bytes) else str(value)
+    return normalize("NFC", value.decode() if isinstance(value, bytes) else str(value))
 
 
 def _natural(name: str) -> tuple[list[int | str], str]:

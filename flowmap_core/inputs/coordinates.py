@@ -9,7 +9,7 @@ import pandas as pd
 from scipy import sparse
 
 from flowmap_core.errors import InputError
-from flowmap_core.inputs.columns import MISSING, parse_column
+from flowmap_core.inputs.columns import parse_column
 from flowmap_core.inputs.metadata import Metadata
 from flowmap_core.inputs.source import Source
 from flowmap_core.inputs.tables import examples, key
@@ -83,7 +83,7 @@ def _numbered_columns(frame: pd.DataFrame, name: str) -> np.ndarray | None:
 
 def _numbers(column: pd.Series) -> np.ndarray:
     if column.dtype.kind not in "iuf":
-        typed = column.astype(object).where(column.notna(), MISSING[0]).astype(str)
+        typed = column.astype(object).where(column.notna(), "").astype(str)
         column = parse_column(typed)
         if column.dtype.kind not in "iuf":
             bad = typed[column.notna() & pd.to_numeric(typed, errors="coerce").isna()]

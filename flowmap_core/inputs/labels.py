@@ -9,7 +9,7 @@ import pandas as pd
 
 from flowmap_core.errors import InputError
 from flowmap_core.inputs.columns import as_categories, find_column
-from flowmap_core.inputs.tables import examples, key
+from flowmap_core.inputs.tables import examples, key, reading
 
 # In order of preference: names that a person gave come before numbers that a program gave.
 LABEL_NAMES = (
@@ -19,7 +19,7 @@ LABEL_NAMES = (
 )
 DOUBLET_NAMES = (
     *("doublet", "doublets", "isdoublet", "predicteddoublet", "predicteddoublets"),
-    *("scdblfinderclass", "doubletclass", "dfclassifications"),
+    *("scdblfinderclass", "doubletclass"),
 )
 IS_DOUBLET = {
     **dict.fromkeys(("true", "t", "1", "yes", "doublet", "multiplet"), True),
@@ -41,14 +41,22 @@ def find_labels(frames: Sequence[pd.DataFrame], asked: str | None) -> pd.Series 
     column = column.where(column != "")
     if column.dtype == object and all(re.fullmatch(r"-?\d+\.0", str(v)) for v in column.dropna()):
         column = column.astype(float)
-    return pd.Series(as_categories(column), index=column.index, name=column.name)
+    labels = as_categories(column)
+    readings = pd.Index([reading(name) for name in labels.categories])
+    if alike := list(labels.categories[readings.duplicated(keep=False)]):
+        logger.warning("Labels that are spelt nearly alike stay apart: %s", examples(alike, 10))
+    return pd.Series(labels, index=column.index, name=column.name)
 
 
 def find_doublets(frames: Sequence[pd.DataFrame], asked: str | None) -> pd.Series | None:
     """Whether each cell was called a doublet. A cell without a call is not one."""
-    column = _find(frames, asked, DOUBLET_NAMES, "doublets")
+    # DoubletFinder adds a column for each run, named after its parameters.
+    runs = sorted({n for frame in frames for n in frame if n.startswith("DF.classifications")})
+    column = _find(frames, asked, [*DOUBLET_NAMES, *runs], "doublets")
     if column is None:
         return None
+    if not asked and column.name in runs and len(runs) > 1:
+        raise InputError(f"{examples(runs)} all call doublets. Name one in input.doublets.")
     calls = as_categories(column)
     words = [name.lower().removesuffix(".0") for name in calls.categories]
     if unknown := [word for word in words if word and word not in IS_DOUBLET]:
@@ -87,13 +95,9 @@ def _find(
     frames: Sequence[pd.DataFrame], asked: str | None, usual: Sequence[str], setting: str
 ) -> pd.Series | None:
     for frame in frames:
-        # DoubletFinder appends its parameters to the name.
-        stems = {re.sub(r"(?i)(?<=^DF.classifications)_.*", "", name): name for name in frame}
         for wanted in [asked] if asked else usual:
-            if asked and (name := find_column(frame, wanted)):
+            if name := find_column(frame, wanted):
                 return frame[name]
-            if name := find_column(stems, wanted):
-                return frame[stems[name]]
     if asked:
         raise InputError(
             f"input.{setting} names the column '{asked}', which is not among "

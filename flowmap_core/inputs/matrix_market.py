@@ -136,12 +136,21 @@ def _loaders(files: Files, names: tuple[str, ...]) -> dict[str, Callable[[], Any
 
 def _matrix(path: Path) -> sparse.coo_matrix:
     try:
-        matrix = sparse.coo_matrix(mmread(path))
+        # SciPy's reader can crash the process on an unfinished line, or take half of a number.
+        if path.suffix != ".gz" and _last_byte(path) != b"\n":
+            raise ValueError("the last line is unfinished")
+        matrix = sparse.coo_matrix(mmread(path, spmatrix=True))
     except ValueError as error:
         raise ValueError(f"{path.name}: {error}") from error
     matrix.data = matrix.data.astype(np.float32)
     matrix.eliminate_zeros()
     return matrix
+
+
+def _last_byte(path: Path) -> bytes:
+    with path.open("rb") as file:
+        file.seek(max(0, path.stat().st_size - 1))
+        return file.read(1)
 
 
 def _barcodes(path: Path) -> np.ndarray:

@@ -10,7 +10,7 @@ import pandas as pd
 
 from flowmap_core.errors import InputError
 from flowmap_core.inputs.barcodes import SEQUENCE, Match, match_ids, same_name
-from flowmap_core.inputs.columns import MISSING, parse_column
+from flowmap_core.inputs.columns import parse_table, without_missing
 from flowmap_core.inputs.labels import LABEL_NAMES
 from flowmap_core.inputs.tables import examples, key, read_table
 
@@ -18,6 +18,7 @@ ID_NAMES = {
     *("barcode", "barcodes", "cellbarcode", "cellid", "cellids"),
     *("cellname", "cellnames", "obsnames", "rownames"),
 }
+VAGUE_ID_NAMES = {"cell", "cells", "id", "index"}
 SAMPLE_NAMES = ("sample", "sampleid", "samplename", "origident", "library", "libraryid")
 
 logger = logging.getLogger(__name__)
@@ -53,15 +54,15 @@ def join_metadata(path: Path, cells: Sequence[str], sample: str) -> Metadata:
     others = any(set(names) - {"", *names.iloc[rows[rows >= 0]]} for names in samples)
     table = table[[name for name in table if name != column and isinstance(name, str)]]
     # Types come from the whole table, so that every sample that shares it gets the same.
-    values = pd.DataFrame({name: parse_column(table[name]) for name in table}, index=table.index)
-    text, values = (x.reindex(rows).reset_index(drop=True) for x in (table, values))
-    text = text.where(~text.isin(MISSING))
+    text, values = (x.reindex(rows).reset_index(drop=True) for x in (table, parse_table(table)))
+    text = without_missing(text)
     return Metadata(path, text, values, rate, match.other_samples or others)
 
 
 def _is_header(cells: list[str]) -> bool:
     names = [key(cell) for cell in cells if cell]
-    return len(names) > 1 and any(name in ID_NAMES or name in LABEL_NAMES for name in names)
+    known = any(name in ID_NAMES or name in LABEL_NAMES for name in names)
+    return len(names) > 1 and (known or names[0] in VAGUE_ID_NAMES)
 
 
 def _read(path: Path) -> pd.DataFrame:
@@ -104,7 +105,7 @@ def _match(table: pd.DataFrame, cells: Sequence[str], sample: str) -> tuple[obje
                 likely.append(name)
         elif named or SEQUENCE.fullmatch(column.max()) or not known.isdisjoint(column):
             likely.append(name)
-        elif position == 0 or key(str(name)) in {"cell", "cells", "id"}:
+        elif position == 0 or key(str(name)) in VAGUE_ID_NAMES:
             possible.append(name)
     errors = []
     for name in likely + possible:

@@ -6,12 +6,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from pathlib import Path
+from unicodedata import normalize
 
 from flowmap_core.errors import InputError
 from flowmap_core.inputs.layouts import recognise
-from flowmap_core.inputs.tables import Table, examples, key, read_table
+from flowmap_core.inputs.tables import Table, examples, key, read_table, reading
 
 REQUIRED = ("sample", "path")
+PATHS = ("path", "metadata")
 DESIGN = ("condition", "batch", "donor")
 COLUMNS = (*REQUIRED, "cohort", *DESIGN, "metadata", "suspension")
 RESERVED = re.compile(r"barcode|clusters|doublet|_index|flowmap_.*", re.IGNORECASE)
@@ -54,7 +56,11 @@ def read_sheet(path: Path, *, base: Path | None = None, must_exist: bool = True)
     samples: dict[int, Sample] = {}
     first_use: dict[tuple[str, Path], int] = {}
     for number, cells in table.rows:
-        row = dict(zip(header, cells, strict=True))
+        # An accent has two encodings, which mean the same except to the file system.
+        row = {
+            name: cell if name in PATHS else normalize("NFC", cell)
+            for name, cell in zip(header, cells, strict=True)
+        }
         sample = samples[number] = _sample(row, base)
         found = list(_value_faults(row))
         if row.get("path"):
@@ -148,7 +154,7 @@ def _value_faults(row: dict[str, str]) -> Iterator[tuple[str, str]]:
 
 
 def _spelling_faults(samples: dict[int, Sample]) -> Iterator[str]:
-    """Repeated sample names, and groups that a difference of case would split in two."""
+    """Repeated sample names, and groups that a slip of typing would split in two."""
     seen: dict[tuple[str, str, str], tuple[int, str]] = {}
     for number, sample in samples.items():
         values = {"sample": sample.name, "cohort": sample.cohort}
@@ -156,12 +162,12 @@ def _spelling_faults(samples: dict[int, Sample]) -> Iterator[str]:
             if not value:
                 continue
             scope = sample.cohort if column in DESIGN else ""
-            first, spelt = seen.setdefault((column, scope, value.casefold()), (number, value))
+            first, spelt = seen.setdefault((column, scope, reading(value)), (number, value))
             where = f"row {number}, column '{column}': {value!r}"
             if column == "sample" and first != number:
                 yield f"{where} repeats {spelt!r} of row {first}. Give each row its own name."
             elif value != spelt:
-                yield f"{where} differs only in case from {spelt!r} of row {first}. Use one form."
+                yield f"{where} is nearly {spelt!r} of row {first}. Spell them alike, or apart."
 
 
 def _design_faults(cohort: str, members: dict[int, Sample]) -> Iterator[str]:

@@ -4,6 +4,7 @@ import csv
 import gzip
 import io
 import re
+import unicodedata
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -18,7 +19,7 @@ Row = tuple[int, list[str]]  # the number that an editor shows, and the cells
 
 DELIMITERS = "\t;,|"  # ties go to the earlier one, since commas are also decimal marks
 TOP_ROWS = 30  # how far down the header may be
-PADDING = " \t\r\n\u00a0\u200b\u202f\u3000\ufeff"
+PADDING = " \t\r\n\u200b\u202f\u3000\ufeff"
 SAVE_AS = "Save it as CSV UTF-8, TSV or xlsx."
 
 
@@ -38,6 +39,15 @@ def key(name: str) -> str:
     True
     """
     return re.sub(r"[\W_]+", "", name.casefold())
+
+
+def reading(value: str) -> str:
+    """A value without the slips of typing that would split one group in two.
+
+    >>> reading("Day  1.") == reading("day 1"), reading("CD4+") == reading("CD4-")
+    (True, False)
+    """
+    return " ".join(unicodedata.normalize("NFKC", value).casefold().rstrip(".").split())
 
 
 def examples(values: Iterable[object], limit: int = 3) -> str:
@@ -135,7 +145,10 @@ def _shown(cell: Any) -> str:
 
 def _tidy(rows: Iterable[Row]) -> list[Row]:
     """Drop padding, empty rows and lines of comment."""
-    stripped = ((number, [cell.strip(PADDING) for cell in cells]) for number, cells in rows)
+    stripped = (
+        (number, [cell.replace("\u00a0", " ").strip(PADDING) for cell in cells])
+        for number, cells in rows
+    )
     return [
         (number, cells)
         for number, cells in stripped

@@ -187,3 +187,11 @@ def test_symbols_and_ids(index, columns, symbols, ids):
     genes = gene_table(pd.DataFrame(columns, index=index))
     assert list(genes["symbol"]) == symbols
     assert (list(genes["gene_id"]) if "gene_id" in genes else None) == ids
+
+
+@pytest.mark.parametrize("end", ["1", "1.5e", "12 "])
+def test_matrix_cut_within_its_last_line(tmp_path, end):
+    matrix = w.alevin(tmp_path) / "quants_mat.mtx"
+    matrix.write_text(f"%%MatrixMarket matrix coordinate real general\n40 36 1\n1 1 {end}")
+    with pytest.raises(InputError, match="last line is unfinished"):
+        load(tmp_path)

@@ -47,7 +47,7 @@ def test_input_is_untouched_and_only_needed_elements_are_read(tmp_path):
     assert {type(value) for value in result.uns["import"].values()} == {str, int, float, bool}
 
 
-@pytest.mark.parametrize("age", ["records", "groups"])
+@pytest.mark.parametrize("age", ["records", "groups", "0.7"])
 def test_old_h5ad_without_encodings(tmp_path, age):
     codes = np.arange(w.CELLS) % 2
     with h5py.File(tmp_path / "old.h5ad", "w") as file:
@@ -61,6 +61,11 @@ def test_old_h5ad_without_encodings(tmp_path, age):
             file["obs/_index"], file["var/_index"], file["obs/clusters"] = names, genes, codes
             file["obs/__categories/clusters"] = np.array(["z", "a"], "S")
             file["obsm/X_umap"] = w.UMAP
+        if age == "0.7":  # only the tables had an encoding
+            file["obs/clusters"].attrs["categories"] = file["obs/__categories/clusters"].ref
+            for name, columns in {"obs": ["clusters"], "var": []}.items():
+                file[name].attrs.update({"encoding-type": "dataframe", "encoding-version": "0.1.0"})
+                file[name].attrs.update({"_index": "_index", "column-order": columns})
         file["uns/clusters_colors"] = np.array(["#ff0000", "#00ff00"], "S")
         file["layers/unspliced"] = U
         group = file.create_group("layers/spliced")

@@ -8,6 +8,7 @@ from flowmap_core.errors import InputError
 from flowmap_core.inputs.barcodes import match_ids
 
 TABLE = pd.DataFrame({"cell_type": LABELS, "UMAP_1": UMAP[:, 0], "UMAP_2": UMAP[:, 1]}, BARCODES)
+TWO_RUNS = pd.DataFrame("Singlet", BARCODES, ["DF.classifications_1", "DF.classifications_2"])
 # Another sample, which has three barcodes in common with this one by chance.
 OTHER = BARCODES[:3] + w.random_barcodes(50, 9)
 
@@ -157,10 +158,11 @@ def test_types_colours_and_many_dimensions(counts, tmp_path):
         (TABLE.assign(UMAP_1="1,234").to_csv(), "'UMAP_1'.*not plain numbers: '1,234'"),
         (TABLE.rename(columns={"UMAP_2": "UMAP_3"}).to_csv(), "skip a number"),
         (TABLE.assign(UMAP_1=np.nan).to_csv(), "only 0 of 40 cells have finite"),
+        (TABLE.join(TWO_RUNS).to_csv(), "Name one in input.doublets"),
         (TABLE[["cell_type"]].to_csv(), "input.embedding names 'umap'"),
         (TABLE.to_csv().replace("T cell", "T, cell"), "5 values under 4"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_bad_tables(counts, tmp_path, text, message):
     with pytest.raises(InputError, match=f"Sample 'S1'.*{message}"):
@@ -172,3 +174,9 @@ def test_r_row_numbers_are_not_ids_of_numbered_cells(tmp_path):
     TABLE.set_axis(range(1, w.CELLS + 1)).to_csv(tmp_path / "t.csv")
     with pytest.raises(InputError, match="never matched by position"):
         load(path, tmp_path / "t.csv")
+
+
+def test_numbers_that_may_mark_thousands_stay_as_typed(counts, tmp_path):
+    TABLE.assign(a="1.000", b="1,000").to_csv(tmp_path / "t.csv", sep=";", decimal=",")
+    first = load(counts, tmp_path / "t.csv").obs.iloc[0]
+    assert first[["a", "b", "UMAP_1"]].tolist() == ["1.000", "1,000", UMAP[0, 0]]

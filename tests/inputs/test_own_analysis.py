@@ -102,7 +102,7 @@ def test_awkward_columns_can_be_saved(tmp_path):
     with anndata.settings.override(allow_write_nullable_strings=True):
         path = w.h5ad(tmp_path, obs=obs, barcodes=pd.Index(BARCODES, dtype="string", name="cell"))
     with h5py.File(path, "a") as file:  # as SeuratDisk leaves it
-        anndata.io.write_elem(file, "obs/_index", np.array(BARCODES, dtype=object))
+        anndata.io.write_elem(file["obs"], "_index", np.array(BARCODES, dtype=object))
         file["obs"].attrs["column-order"] = [*obs, "_index"]
     pd.DataFrame({"G2/M": 0.5, "empty": ""}, BARCODES).to_csv(tmp_path / "t.csv")
     with anndata.settings.override(allow_write_nullable_strings=False):
