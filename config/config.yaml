@@ -47,7 +47,6 @@ spline:
 
 transitions:
   tau: 0.1
-  rule: cosine # for comparison: uniform, distance or dot
   expected: [] # [source, target] label pairs to score; they never affect the fit
 
 figures:

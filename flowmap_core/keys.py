@@ -1,0 +1,41 @@
+"""The names under which results are stored. docs/outputs.md describes each."""
+
+import numpy as np
+import pandas as pd
+
+FORMAT_VERSION = 1
+
+# The suffix of each space's keys: obsp["T_fwd_umap"], obsp["cosines_umap"].
+SPACES = {"genes": "", "pca": "_pca", "embedding": "_umap"}
+UNLABELLED = "unlabelled"
+
+
+def diagnostic(name: str, space: str = "genes") -> str:
+    """The obs column of a per-cell result. The prefix keeps it apart from the user's columns.
+
+    >>> diagnostic("entropy", "embedding")
+    'flowmap_entropy_umap'
+    """
+    return f"flowmap_{name}{SPACES[space]}"
+
+
+def conditions(obs: pd.DataFrame) -> pd.Categorical:
+    """Each cell's condition. A cohort without conditions has one, named ""."""
+    if "condition" in obs:
+        return obs["condition"].array
+    return pd.Categorical.from_codes(np.zeros(len(obs), np.int8), [""])
+
+
+def cell_groups(obs: pd.DataFrame) -> tuple[np.ndarray, pd.DataFrame]:
+    """Each cell's group, and a row for each group: one cluster in one condition."""
+    keys = pd.DataFrame({"cluster": obs["clusters"].array, "condition": conditions(obs)})
+    groups = keys.groupby(["cluster", "condition"], observed=True)
+    table = groups.size().reset_index(name="cells")
+    return groups.ngroup().to_numpy(), table.astype({"cluster": str, "condition": str})
+
+
+def per_gene(var: pd.DataFrame, values: np.ndarray) -> np.ndarray:
+    """A var column from a value for each velocity gene. The other genes get NaN."""
+    column = np.full(len(var), np.nan)
+    column[var["velocity_genes"]] = values
+    return column

@@ -1,0 +1,1 @@
+"""What the workflow needs before any job starts. It imports no scientific package."""

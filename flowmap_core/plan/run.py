@@ -1,0 +1,53 @@
+"""A run as the workflow sees it: checked settings, samples in cohorts, and each job's options."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from flowmap_core.inputs.layouts import source_files
+from flowmap_core.inputs.sheet import Sample, read_sheet
+from flowmap_core.plan.config import load_config, select
+
+
+class Run:
+    """Raises `InputError` if the configuration or the sample sheet has a fault."""
+
+    def __init__(self, root: Path, given: Mapping[str, Any]) -> None:
+        self.config = load_config(root, given)
+        self.outdir = Path(self.config["outdir"]).expanduser()
+        toy_sheet = root / "config/toy.tsv"
+        sheet = Path(self.config["samples"] or toy_sheet).expanduser()
+        self.is_toy = sheet.resolve() == toy_sheet.resolve()
+        base = self.outdir.absolute() / "toy" if self.is_toy else None
+        samples = read_sheet(sheet, base=base, must_exist=not self.is_toy)
+        self.samples = {sample.name: sample for sample in samples}
+        self.cohorts: dict[str, list[Sample]] = {}
+        for sample in samples:
+            self.cohorts.setdefault(sample.cohort, []).append(sample)
+
+    def settings(self, *paths: str) -> str:
+        return json.dumps(select(self.config, *paths))
+
+    def sources(self, name: str) -> list[str]:
+        """The files that importing a sample reads."""
+        sample = self.samples[name]
+        if self.is_toy:
+            return [str(self.outdir / "toy" / sample.path.name)]
+        table = [sample.metadata] if sample.metadata else []
+        return [str(path) for path in source_files(sample.path) + table]
+
+    def source(self, name: str) -> str:
+        """The part of a sample's row that its import depends on."""
+        sample = self.samples[name]
+        fields = ("name", "path", "metadata", "suspension")
+        return json.dumps({field: getattr(sample, field) for field in fields}, default=str)
+
+    def rows(self, cohort: str) -> list[str]:
+        """The part of each sample's row that goes into ``obs``."""
+        rows = []
+        for sample in self.cohorts[cohort]:
+            design = {key: getattr(sample, key) for key in ("condition", "batch", "donor")}
+            given = {key: value for key, value in design.items() if value is not None}
+            rows.append(json.dumps({"sample": sample.name, **given, **sample.extra}))
+        return rows

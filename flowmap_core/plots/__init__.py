@@ -1,0 +1,28 @@
+"""Plots of a loaded ``flowmap.h5ad``. Each draws on `ax`, or on a new figure, and returns it."""
+
+from flowmap_core.plots.diagnostics import (
+    best_cosines,
+    cluster_flows,
+    rule_comparison,
+    score_entropy,
+    spline_r2,
+    tangent_share,
+)
+from flowmap_core.plots.flow import cell_arrows, flow_3d, flow_difference, grid_arrows, stream
+from flowmap_core.plots.genes import fitted_gene, phase_portrait
+
+__all__ = [
+    "best_cosines",
+    "cell_arrows",
+    "cluster_flows",
+    "fitted_gene",
+    "flow_3d",
+    "flow_difference",
+    "grid_arrows",
+    "phase_portrait",
+    "rule_comparison",
+    "score_entropy",
+    "spline_r2",
+    "stream",
+    "tangent_share",
+]

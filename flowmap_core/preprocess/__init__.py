@@ -1,0 +1,1 @@
+"""From a cohort's imported samples to normalised counts and a neighbour graph."""

@@ -1,0 +1,57 @@
+"""Choosing the genes to analyse."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+from scipy import sparse
+
+from flowmap_core.errors import InputError
+from flowmap_core.genes import FEWEST_GENES, find_genes
+
+
+def shared_counts(spliced: sparse.csr_matrix, unspliced: sparse.csr_matrix) -> np.ndarray:
+    """Each gene's counts in the cells that have it both spliced and unspliced, as in scVelo."""
+    both = spliced.multiply(unspliced != 0) + unspliced.multiply(spliced != 0)
+    return np.asarray(both.sum(0, dtype=np.float64)).ravel()
+
+
+def judge_genes(
+    var: pd.DataFrame,
+    shared: np.ndarray,
+    normalised: sparse.csr_matrix,
+    settings: Mapping[str, Any],
+    samples: Sequence[str],
+) -> np.ndarray:
+    """The reason to drop each gene, or "" to keep it.
+
+    `normalised` holds size-normalised spliced counts of some cells, to rank genes by.
+    """
+    reasons = np.full(len(var), "", dtype=object)
+    reasons[shared < settings["min_shared_counts"]] = "too few shared counts"
+    reasons[find_genes(var, settings["exclude"], "genes.exclude")] = "in genes.exclude"
+    candidates = np.flatnonzero(reasons == "")
+    if len(candidates) < FEWEST_GENES:
+        raise InputError(
+            f"Only {len(candidates)} genes in {', '.join(samples)} have "
+            f"{settings['min_shared_counts']} spliced and unspliced counts in the same cells, and "
+            f"{FEWEST_GENES} are needed. Check the unspliced counts, or lower "
+            "genes.min_shared_counts."
+        )
+    if len(candidates) > settings["n_variable"]:
+        variable = most_variable(normalised[:, candidates], settings["n_variable"])
+        reasons[candidates[~variable]] = "not among the most variable"
+    reasons[find_genes(var, settings["keep"], "genes.keep")] = ""
+    return reasons
+
+
+def most_variable(normalised: sparse.csr_matrix, count: int) -> np.ndarray:
+    """Scanpy's highly variable genes. Takes logs of `normalised` in place."""
+    import scanpy as sc  # slow to import, and a small panel never comes here
+
+    adata = AnnData(normalised)
+    sc.pp.log1p(adata)
+    table = sc.pp.highly_variable_genes(adata, n_top_genes=count, inplace=False)
+    return table["highly_variable"].to_numpy()

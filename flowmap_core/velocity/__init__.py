@@ -1,0 +1,1 @@
+"""RNA velocity. scVelo is the estimator; these modules feed it blocks of genes."""

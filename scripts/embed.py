@@ -1,0 +1,16 @@
+"""Lay the cells out with UMAP, or take the user's embedding."""
+
+from pathlib import Path
+
+from flowmap_core.job import Output, Settings, run
+from flowmap_core.steps.embed import embed
+from flowmap_core.store import Steps, write_step
+
+
+def main(steps: list[Path], settings: Settings, out: Output) -> None:
+    with write_step(out, "embed", settings) as step:
+        embed(Steps(*steps), step, settings)
+
+
+if __name__ == "__main__":
+    run(main)

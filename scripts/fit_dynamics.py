@@ -1,0 +1,16 @@
+"""Fit scVelo's dynamical model to one block of genes."""
+
+from pathlib import Path
+
+from flowmap_core.job import Output, Settings, run
+from flowmap_core.velocity.dynamical import fit_block
+from flowmap_core.store import Steps, write_step
+
+
+def main(steps: list[Path], settings: Settings, out: Output, block: int) -> None:
+    with write_step(out, "fit_dynamics", settings) as step:
+        fit_block(Steps(*steps), step, block, settings["velocity"]["jobs"])
+
+
+if __name__ == "__main__":
+    run(main)

@@ -1,0 +1,12 @@
+"""Simulate one sample of the toy cohort."""
+
+from flowmap_core.job import Output, run
+from flowmap_core.simulate import toy_sample
+
+
+def main(number: int, condition: str, seed: int, out: Output) -> None:
+    toy_sample(number, treated=condition == "treated", seed=seed).write_h5ad(out)
+
+
+if __name__ == "__main__":
+    run(main)

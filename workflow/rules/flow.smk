@@ -1,0 +1,74 @@
+rule fit_spline:
+    """Fit the spline from the embedding to expression."""
+    input:
+        cells=rules.preprocess.output.step,
+        embedding=rules.embed.output.step,
+        velocity=VELOCITY,
+    output:
+        step=COHORT / "steps/spline.h5",
+    log:
+        COHORT / "logs/fit_spline.log",
+    conda:
+        "../../envs/core.yaml"
+    threads: THREADS
+    resources:
+        mem_mb=scaled(1000, 0.5),
+        runtime=scaled(10, 0.01),
+    params:
+        script=script("fit_spline"),
+        settings=settings("seed", "spline"),
+    shell:
+        "{params.script:q} --steps {input:q} --settings {params.settings:q}"
+        " --out {output.step:q} --log {log:q}"
+
+
+rule project_velocities:
+    """Carry the velocities into the embedding through the spline's Jacobian."""
+    input:
+        cells=rules.preprocess.output.step,
+        embedding=rules.embed.output.step,
+        velocity=VELOCITY,
+        spline=rules.fit_spline.output.step,
+    output:
+        step=COHORT / "steps/projection.h5",
+        tables=tables("driver_genes", "driver_summary"),
+    log:
+        COHORT / "logs/project_velocities.log",
+    conda:
+        "../../envs/core.yaml"
+    threads: max(THREADS - 1, 1)
+    resources:
+        mem_mb=scaled(1000, 0.7),
+        runtime=scaled(10, 0.01),
+    params:
+        script=script("project_velocities"),
+        settings=settings("seed"),
+    shell:
+        "{params.script:q} --steps {input:q} --settings {params.settings:q}"
+        " --out {output.step:q} --tables {output.tables:q} --log {log:q}"
+
+
+rule score_transitions:
+    """Rank each cell's neighbours by how well they line up with its velocity."""
+    input:
+        cells=rules.preprocess.output.step,
+        embedding=rules.embed.output.step,
+        velocity=VELOCITY,
+        projection=rules.project_velocities.output.step,
+    output:
+        step=COHORT / "steps/transitions.h5",
+        tables=tables("cluster_flows", "sample_flows", "transition_rules", "space_agreement", "expected_transitions"),
+    log:
+        COHORT / "logs/score_transitions.log",
+    conda:
+        "../../envs/core.yaml"
+    threads: max(THREADS - 1, 1)
+    resources:
+        mem_mb=scaled(1000, 1),
+        runtime=scaled(10, 0.01),
+    params:
+        script=script("score_transitions"),
+        settings=settings("seed", "transitions"),
+    shell:
+        "{params.script:q} --steps {input:q} --settings {params.settings:q}"
+        " --out {output.step:q} --tables {output.tables:q} --threads {threads} --log {log:q}"

@@ -1,0 +1,46 @@
+rule simulate_toy:
+    """Simulate one sample of the toy cohort."""
+    output:
+        counts=RUN.outdir / "toy/{sample}.h5ad",
+    log:
+        SAMPLE / "logs/simulate_toy.log",
+    wildcard_constraints:
+        # Matches nothing in a real run, so a file of the user's is never taken for a toy's.
+        sample=r"\w+" if RUN.is_toy else "(?!)",
+    conda:
+        "../../envs/core.yaml"
+    threads: 1
+    resources:
+        mem_mb=scaled(500, 0),
+        runtime=scaled(5, 0),
+    params:
+        script=script("simulate_toy"),
+        number=lambda wildcards: list(RUN.samples).index(wildcards.sample),
+        condition=lambda wildcards: RUN.samples[wildcards.sample].condition,
+        seed=RUN.config["seed"],
+    shell:
+        "{params.script:q} --number {params.number} --condition {params.condition:q}"
+        " --seed {params.seed} --out {output.counts:q} --log {log:q}"
+
+
+rule import_sample:
+    """Read one sample's counts, and the user's annotations, into a clean AnnData file."""
+    input:
+        lambda wildcards: RUN.sources(wildcards.sample),
+    output:
+        counts=SAMPLE / "counts.h5ad",
+    log:
+        SAMPLE / "logs/import_sample.log",
+    conda:
+        "../../envs/core.yaml"
+    threads: 1
+    resources:
+        mem_mb=scaled(1500, 12),
+        runtime=scaled(10, 0.01),
+    params:
+        script=script("import_sample"),
+        sample=lambda wildcards: RUN.source(wildcards.sample),
+        settings=settings("input"),
+    shell:
+        "{params.script:q} --sample {params.sample:q} --settings {params.settings:q}"
+        " --out {output.counts:q} --log {log:q}"

@@ -1,0 +1,45 @@
+rule preprocess:
+    """Filter and normalise a cohort's counts, and build its neighbour graph."""
+    input:
+        counts=lambda wildcards: expand(rules.import_sample.output.counts, sample=[sample.name for sample in RUN.cohorts[wildcards.cohort]]),
+    output:
+        step=COHORT / "steps/preprocess.h5",
+        tables=tables("sample_qc", "cell_funnel", "dropped_cells", "dropped_genes"),
+    log:
+        COHORT / "logs/preprocess.log",
+    conda:
+        "../../envs/scanpy.yaml"
+    threads: THREADS
+    resources:
+        mem_mb=scaled(2000, 2),
+        runtime=scaled(10, 0.01),
+    params:
+        script=script("preprocess"),
+        rows=lambda wildcards: RUN.rows(wildcards.cohort),
+        settings=settings("seed", "input", "cells", "genes", "graph"),
+    shell:
+        "{params.script:q} --counts {input.counts:q} --rows {params.rows:q}"
+        " --settings {params.settings:q} --out {output.step:q} --tables {output.tables:q}"
+        " --threads {threads} --log {log:q}"
+
+
+rule embed:
+    """Lay the cells out with UMAP, or take the user's embedding."""
+    input:
+        cells=rules.preprocess.output.step,
+    output:
+        step=COHORT / "steps/embedding.h5",
+    log:
+        COHORT / "logs/embed.log",
+    conda:
+        "../../envs/umap.yaml"
+    threads: 1
+    resources:
+        mem_mb=scaled(1000, 1),
+        runtime=scaled(10, 0.01),
+    params:
+        script=script("embed"),
+        settings=settings("seed", "embedding"),
+    shell:
+        "{params.script:q} --steps {input:q} --settings {params.settings:q}"
+        " --out {output.step:q} --log {log:q}"

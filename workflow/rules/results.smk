@@ -1,0 +1,75 @@
+rule assemble:
+    """Join the step files into flowmap.h5ad, and tabulate its cells and genes."""
+    input:
+        cells=rules.preprocess.output.step,
+        embedding=rules.embed.output.step,
+        velocity=VELOCITY,
+        spline=rules.fit_spline.output.step,
+        projection=rules.project_velocities.output.step,
+        transitions=rules.score_transitions.output.step,
+        evidence=rules.weigh_evidence.output.step,
+        comparison=rules.compare_conditions.output.step,
+    output:
+        result=COHORT / "flowmap.h5ad",
+        tables=tables("cells", "genes"),
+    log:
+        COHORT / "logs/assemble.log",
+    conda:
+        "../../envs/core.yaml"
+    threads: 1
+    resources:
+        mem_mb=scaled(1000, 0.1),
+        runtime=scaled(10, 0.01),
+    params:
+        script=script("assemble"),
+    shell:
+        "{params.script:q} --steps {input:q} --out {output.result:q} --tables {output.tables:q}"
+        " --log {log:q}"
+
+
+rule draw_flow:
+    """Draw the figures that do not depend on tau."""
+    input:
+        projected=rules.project_velocities.input,
+        projection=rules.project_velocities.output.step,
+        evidence=rules.weigh_evidence.output.step,
+        comparison=rules.compare_conditions.output.step,
+    output:
+        figures=directory(COHORT / "steps/flow_figures"),
+    log:
+        COHORT / "logs/draw_flow.log",
+    conda:
+        "../../envs/figures.yaml"
+    threads: 1
+    resources:
+        mem_mb=scaled(1000, 0.05),
+        runtime=scaled(10, 0.001),
+    params:
+        script=script("draw_flow"),
+        settings=settings("figures"),
+    shell:
+        "{params.script:q} --steps {input:q} --settings {params.settings:q}"
+        " --out {output.figures:q} --log {log:q}"
+
+
+rule draw_scores:
+    """Draw the figures of the transition scores, into one folder with those of the flow."""
+    input:
+        steps=rules.assemble.input,
+        flow=rules.draw_flow.output.figures,
+    output:
+        figures=directory(COHORT / "figures"),
+    log:
+        COHORT / "logs/draw_scores.log",
+    conda:
+        "../../envs/figures.yaml"
+    threads: 1
+    resources:
+        mem_mb=scaled(1000, 0.05),
+        runtime=scaled(10, 0.001),
+    params:
+        script=script("draw_scores"),
+        settings=settings("figures"),
+    shell:
+        "{params.script:q} --steps {input.steps:q} --flow {input.flow:q}"
+        " --settings {params.settings:q} --out {output.figures:q} --log {log:q}"

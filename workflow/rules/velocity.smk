@@ -1,0 +1,72 @@
+rule estimate_velocity:
+    """Smooth the counts over neighbours, and fit scVelo's steady-state model."""
+    input:
+        cells=rules.preprocess.output.step,
+    output:
+        step=COHORT / "steps/velocity.h5",
+    log:
+        COHORT / "logs/estimate_velocity.log",
+    conda:
+        "../../envs/scanpy.yaml"
+    threads: max(THREADS - 1, 1)  # leaves a core for the embedding
+    resources:
+        mem_mb=scaled(1500, 3),
+        runtime=scaled(10, 0.01),
+    params:
+        script=script("estimate_velocity"),
+        settings=settings("velocity.mode", "velocity.min_r2"),
+    shell:
+        "{params.script:q} --steps {input:q} --settings {params.settings:q}"
+        " --out {output.step:q} --threads {threads} --log {log:q}"
+
+
+rule fit_dynamics:
+    """Fit scVelo's dynamical model to one block of genes."""
+    input:
+        cells=rules.preprocess.output.step,
+        moments=rules.estimate_velocity.output.step,
+    output:
+        step=COHORT / "steps/dynamics/{block}.h5",
+    log:
+        COHORT / "logs/fit_dynamics_{block}.log",
+    conda:
+        "../../envs/scanpy.yaml"
+    threads: 1
+    resources:
+        mem_mb=scaled(1000, 2),
+        runtime=scaled(60, 0.02),
+    params:
+        script=script("fit_dynamics"),
+        settings=settings("seed", "velocity.jobs"),
+    shell:
+        "{params.script:q} --steps {input:q} --settings {params.settings:q}"
+        " --out {output.step:q} --block {wildcards.block} --log {log:q}"
+
+
+rule gather_dynamics:
+    """Join the dynamical model's blocks of genes."""
+    input:
+        steps=rules.fit_dynamics.input,
+        fits=expand(rules.fit_dynamics.output.step, block=range(RUN.config["velocity"]["jobs"]), allow_missing=True),
+    output:
+        step=COHORT / "steps/dynamics.h5",
+    log:
+        COHORT / "logs/gather_dynamics.log",
+    conda:
+        "../../envs/scanpy.yaml"
+    threads: 1
+    resources:
+        mem_mb=scaled(1000, 2),
+        runtime=scaled(10, 0.01),
+    params:
+        script=script("gather_dynamics"),
+        settings=settings("velocity.min_r2"),
+    shell:
+        "{params.script:q} --steps {input.steps:q} --fits {input.fits:q}"
+        " --settings {params.settings:q} --out {output.step:q} --log {log:q}"
+
+
+# The step files that hold the velocities which the rest of the workflow uses.
+VELOCITY = [rules.estimate_velocity.output.step]
+if RUN.config["velocity"]["mode"] == "dynamical" and not RUN.config["input"]["velocity"]:
+    VELOCITY.append(rules.gather_dynamics.output.step)
