@@ -61,7 +61,7 @@ class Edges:
             width = ratio(self.per_cell(np.add, squares), self.per_cell(np.add, self.usable))
             merit, tau = -ratio(squares, self.per_edge(width)), 1.0
         elif rule == "uniform":
-            merit = np.zeros(len(self.targets))
+            merit, tau = np.zeros(len(self.targets)), 1.0
         else:
             merit = np.where(np.isnan(self.cosines), 0, self.cosines)
             if rule == "dot":

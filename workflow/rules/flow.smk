@@ -57,7 +57,13 @@ rule score_transitions:
         projection=rules.project_velocities.output.step,
     output:
         step=COHORT / "steps/transitions.h5",
-        tables=tables("cluster_flows", "sample_flows", "transition_rules", "space_agreement", "expected_transitions"),
+        tables=tables(
+            "cluster_flows",
+            "sample_flows",
+            "transition_rules",
+            "space_agreement",
+            "expected_transitions",
+        ),
     log:
         COHORT / "logs/score_transitions.log",
     conda:

@@ -1,7 +1,10 @@
 rule preprocess:
     """Filter and normalise a cohort's counts, and build its neighbour graph."""
     input:
-        counts=lambda wildcards: expand(rules.import_sample.output.counts, sample=[sample.name for sample in RUN.cohorts[wildcards.cohort]]),
+        counts=lambda wildcards: expand(
+            rules.import_sample.output.counts,
+            sample=[sample.name for sample in RUN.cohorts[wildcards.cohort]],
+        ),
     output:
         step=COHORT / "steps/preprocess.h5",
         tables=tables("sample_qc", "cell_funnel", "dropped_cells", "dropped_genes"),

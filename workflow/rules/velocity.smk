@@ -47,7 +47,11 @@ rule gather_dynamics:
     """Join the dynamical model's blocks of genes."""
     input:
         steps=rules.fit_dynamics.input,
-        fits=expand(rules.fit_dynamics.output.step, block=range(RUN.config["velocity"]["jobs"]), allow_missing=True),
+        fits=expand(
+            rules.fit_dynamics.output.step,
+            block=range(RUN.config["velocity"]["jobs"]),
+            allow_missing=True,
+        ),
     output:
         step=COHORT / "steps/dynamics.h5",
     log:
