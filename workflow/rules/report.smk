@@ -1,1 +1,29 @@
-
+rule write_report:
+    """Write the cohort's verdict, map, details and methods into one page."""
+    input:
+        steps=rules.assemble.input,
+        flow=rules.draw_flow.output.figures,
+        sections=geometry_sections,
+    output:
+        page=report(
+            COHORT / "report.html",
+            caption="../report/page.rst",
+            category="Report",
+            labels={"cohort": "{cohort}"},
+        ),
+    log:
+        COHORT / "logs/write_report.log",
+    conda:
+        "../../envs/figures.yaml"
+    threads: 1
+    resources:
+        mem_mb=scaled(1000, 0.05),
+        runtime=scaled(10, 0.001),
+    params:
+        script=script("write_report"),
+        settings=settings("figures"),
+        sections=lambda wildcards, input: ["--sections", *input.sections] if input.sections else [],
+    shell:
+        "{params.script:q} --steps {input.steps:q} --flow {input.flow:q} {params.sections:q}"
+        " --cohort {wildcards.cohort:q} --settings {params.settings:q} --out {output.page:q}"
+        " --log {log:q}"
