@@ -1,20 +1,20 @@
 """Testing each cluster's flow against counts redrawn with every gene at steady state."""
 
 import logging
-from collections.abc import Mapping
-from itertools import islice
+from collections.abc import Iterator, Mapping
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
-from flowmap_core.keys import cell_groups, conditions, diagnostic
+from flowmap_core.keys import cell_groups, diagnostic
 from flowmap_core.maths.arrays import averager, capped_sample, in_threads, ratio, unit
 from flowmap_core.maths.field import Pooling, calibrate
-from flowmap_core.maths.graph import connectivities
 from flowmap_core.maths.projection import normal_equations
 from flowmap_core.maths.resample import normalise, steady_state_draws
-from flowmap_core.neighbours import nearest_within
+from flowmap_core.neighbours import nearest
 from flowmap_core.steps.spline import read_spline
 from flowmap_core.store import Steps, StepWriter
 from flowmap_core.velocity.steady_state import Neighbourhoods
@@ -24,6 +24,8 @@ LEAST_STATISTIC, LEAST_EFFECT = 2.5, 0.02
 MOST_GENES = 800
 VALUES = 1_000_000  # cells times genes, shared evenly among the groups
 CELLS_PER_GROUP = (80, 1000)
+SMOOTHED_SHARE = 4  # a cell is averaged with at most a quarter of its group
+FEWEST_TO_FIT = 20
 
 logger = logging.getLogger(__name__)
 
@@ -36,7 +38,7 @@ def weigh_evidence(
     obstacle = why_untestable(data)
     effect = statistic = np.full(len(table), np.nan)
     if not obstacle:
-        effect, statistic = compare_with_redraws(data, group, settings["seed"], threads)
+        effect, statistic = compare_with_redraws(data, group, table, settings["seed"], threads)
     table = table.assign(
         tested=not obstacle,
         supported=(statistic >= LEAST_STATISTIC) & (effect >= LEAST_EFFECT),
@@ -58,59 +60,91 @@ def why_untestable(data: Steps) -> str:
 
 
 def compare_with_redraws(
-    data: Steps, group: np.ndarray, seed: int, threads: int
+    data: Steps, group: np.ndarray, table: pd.DataFrame, seed: int, threads: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each group's effect size and statistic.
 
     The real counts of some cells, and each redraw of them, go through the same normalisation,
     moments, velocity model and field estimate. The effect is the real mean flow less the
-    redraws', along the real flow, as a share of the unspliced level. The statistic is the same
-    difference in standard deviations of the redraws.
+    redraws', along the flow that is shown, as a share of the unspliced level. The statistic is
+    the same difference in standard deviations of the redraws.
     """
     spline = read_spline(data)
     best = np.sort(np.argsort(-spline.r2)[:MOST_GENES])
     genes = np.flatnonzero(data.var["velocity_genes"])[best]
     spline = spline.of_genes(best)
     cells = even_sample(group, VALUES // len(genes), seed)
-    obs, Z = data.obs.iloc[cells], data["obsm/X_umap"][cells]
-    means = averager(group[cells], group.max() + 1)
+    obs, Z, group = data.obs.iloc[cells], data["obsm/X_umap"][cells], group[cells]
+    means = averager(group, len(table))
 
+    Ms, Mu, shown = (data.layer(name, genes, cells) for name in ("Ms", "Mu", "velocity"))
     spliced, unspliced = (
         data.layer(name, genes, cells) * obs[[diagnostic(f"{name}_size")]].to_numpy()
         for name in ("spliced", "unspliced")
     )
-    Ms, Mu = (data.layer(name, genes, cells) for name in ("Ms", "Mu"))
     calibration = calibrate(Ms, Mu - data.var["velocity_gamma"].to_numpy()[genes] * Ms)
     scale = np.sqrt(calibration.weights)
 
     search = data.uns["neighbors"]["params"]
     points = data[f"obsm/{search['use_rep']}"][cells]
-    graph = connectivities(
-        *nearest_within(points, conditions(obs).codes, search["n_neighbors"] - 1)
-    )
-    neighbourhoods, pooling = Neighbourhoods(graph), Pooling(Z, graph)
-    gradient = spline.basis_gradient(Z)
-    mode = (
-        "deterministic" if data.uns["velocity_params"]["mode"] == "deterministic" else "stochastic"
-    )
-    min_r2 = data.uns["flowmap"]["parameters"]["velocity"]["min_r2"]
+    graph = graph_within(points, group, search["n_neighbors"] - 1)
+    pooling, gradient = Pooling(Z, graph), spline.basis_gradient(Z)
+    settings = data.uns["flowmap"]["parameters"]["velocity"]
+    mode = "deterministic" if settings["mode"] == "deterministic" else "stochastic"
+    fits = [
+        (own[group], used[group], Neighbourhoods(graph[used[group]][:, used[group]]))
+        for own, used in fitting_sets(table)
+    ]
 
-    def mean_flow(counts: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
+    def mean_flow(V: np.ndarray, rates: np.ndarray = calibration.rates) -> np.ndarray:
         """(groups, genes) mean of J u, in standard deviations of each gene."""
-        V = neighbourhoods.fit(*map(normalise, counts), mode=mode, min_r2=min_r2).velocity
-        metric, pulls = normal_equations(spline, Z, V, calibration.weights, calibration.rates[None])
+        metric, pulls = normal_equations(spline, Z, V, calibration.weights, rates[None])
         U = pooling.solve(pooling(metric), pooling(pulls[:, 0]))
         return means @ np.einsum("nd,ndm->nm", U, gradient) @ spline.coefficients * scale
 
+    def refit(counts: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
+        (s, u), V = map(normalise, counts), np.empty_like(Ms)
+        for own, used, neighbourhoods in fits:
+            fit = neighbourhoods.fit(s[used], u[used], mode=mode, min_r2=settings["min_r2"])
+            V[own] = fit.velocity[own[used]]
+        return mean_flow(V)
+
     batches = pd.factorize(obs["batch"])[0] if "batch" in obs else np.zeros(len(obs), int)
     draws = steady_state_draws(spliced, unspliced, Ms, Mu, batches, np.random.default_rng(seed))
-    real = mean_flow((spliced, unspliced))
-    redrawn = np.array(list(in_threads(mean_flow, islice(draws, REDRAWS), threads)))
+    counts = chain([(spliced, unspliced)], islice(draws, REDRAWS))
+    real, *redrawn = in_threads(refit, counts, threads)
 
-    excess = np.vecdot(real - redrawn.mean(0), unit(real))
-    spread = np.sqrt(redrawn.var(0, ddof=1).sum(1) * (1 + 1 / REDRAWS))
+    direction = unit(mean_flow(shown, calibrate(Ms, shown).rates))
+    excess = np.vecdot(real - np.mean(redrawn, axis=0), direction)
+    spread = np.sqrt(np.var(redrawn, axis=0, ddof=1).sum(1) * (1 + 1 / REDRAWS))
     level = np.linalg.norm(means @ normalise(unspliced) * calibration.rates * scale, axis=1)
     return ratio(excess, level), ratio(excess, spread)
+
+
+def graph_within(points: np.ndarray, group: np.ndarray, count: int) -> sparse.csr_matrix:
+    """Neighbours inside each group, so that a still cluster cannot borrow its neighbour's flow."""
+    starts, ends = [np.arange(len(points))], [np.arange(len(points))]
+    for members in (np.flatnonzero(group == number) for number in np.unique(group)):
+        if size := min(count, len(members) // SMOOTHED_SHARE):
+            starts.append(np.repeat(members, size))
+            ends.append(members[nearest(points[members], size)[0]].ravel())
+    edges = np.concatenate(starts), np.concatenate(ends)
+    graph = sparse.csr_matrix((np.ones(len(edges[0])), edges))
+    return graph + graph.T
+
+
+def fitting_sets(table: pd.DataFrame) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """For each condition, masks of its own groups and of the groups that its ratios come from.
+
+    Flow in one condition bends ratios that are shared, and makes still cells of another seem to
+    move backwards. So a condition uses its own cells, and borrows only the clusters that it
+    nearly lacks, as each day of a time course does.
+    """
+    largest = table.index == table.groupby("cluster")["cells"].transform("idxmax")
+    for name in table["condition"].unique():
+        own = (table["condition"] == name).to_numpy()
+        covered = table["cluster"][own & (table["cells"] >= FEWEST_TO_FIT)]
+        yield own, own | (largest & ~table["cluster"].isin(covered).to_numpy())
 
 
 def even_sample(group: np.ndarray, total: int, seed: int) -> np.ndarray:
