@@ -7,5 +7,6 @@ dependencies:
   - numpy=2.3.5
   - pandas=2.3.3
   - scipy=1.16.3
+  - bokeh=3.10.0
   - jinja2=3.1.6
   - matplotlib-base=3.11.2
