@@ -9,10 +9,10 @@ override SAMPLES := $(value SAMPLES)
 override OUTDIR := $(value OUTDIR)
 export SAMPLES OUTDIR
 
-.PHONY: run test lint lock
+.PHONY: run test lint lock benchmark accuracy
 
 run: .venv/.run
-	$(BIN)/snakemake --cores $(CORES) --keep-going --config "outdir=$$OUTDIR" $${SAMPLES:+"samples=$$SAMPLES"}
+	$(BIN)/flowmap run --samples="$${SAMPLES:-config/toy.tsv}" --outdir="$$OUTDIR" --cores $(CORES)
 
 test: .venv/.test
 	$(BIN)/pytest
@@ -23,6 +23,12 @@ lint: .venv/.lint
 	$(BIN)/mypy
 	$(BIN)/snakefmt --check Snakefile workflow
 	$(BIN)/snakemake --lint
+
+benchmark: .venv/.run
+	$(BIN)/python benchmarks/speed.py
+
+accuracy: .venv/.run
+	$(BIN)/python benchmarks/accuracy.py
 
 lock: .venv/.run
 	$(BIN)/python -m pip install --quiet uv

@@ -1,16 +1,21 @@
 """Running a script as a job: its command line, its log, its errors and its outputs."""
 
 import argparse
+import errno
+import glob
 import inspect
 import json
 import logging
 import os
 import shutil
 import sys
+import threading
 import time
+import uuid
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, NoReturn
 
 from flowmap_core.errors import InputError
 
@@ -18,6 +23,8 @@ Output = Annotated[Path, "a file or folder that appears only once the job has su
 Settings = dict[str, Any]
 
 ERROR_SUFFIX = ".error"
+ENGINE_VARIABLE = "FLOWMAP_ENGINE_PID"
+DISK_FULL = "The disk or your quota is full. Free some space, then run the same command again."
 PARSERS: dict[Any, dict[str, Any]] = {
     list[Path]: {"type": Path, "nargs": "+", "metavar": "FILE"},
     Settings: {"type": json.loads, "metavar": "JSON"},
@@ -40,36 +47,44 @@ def run(main: Callable[..., None]) -> None:
     parser.add_argument("--log", type=Path, help="log to this file instead of standard error")
     arguments = vars(parser.parse_args())
     log = arguments.pop("log")
-    start_log(log)
+    threading.Thread(target=follow_engine, daemon=True).start()
 
     drafts: dict[Path, Path] = {}
 
     def draft_of(path: Path) -> Path:
-        drafts[path] = path.with_name(f".partial.{path.name}")
         path.parent.mkdir(parents=True, exist_ok=True)
-        remove(drafts[path])
+        for abandoned in path.parent.glob(f".partial.{'?' * 8}.{glob.escape(path.name)}"):
+            remove(abandoned)
+        # A name of its own, in case a job of a killed run is still writing.
+        drafts[path] = path.with_name(f".partial.{uuid.uuid4().hex[:8]}.{path.name}")
         return drafts[path]
 
     start = time.perf_counter()
     try:
+        start_log(log)
+        # A job that is killed cannot say so afterwards.
+        leave_note(f"{parser.prog} was killed. If not by you, it lacked memory or time.", log)
         for name, parameter in parameters.items():
             if parameter.annotation == Output:
                 arguments[name] = draft_of(arguments[name])
             elif parameter.annotation == list[Output]:
                 arguments[name] = [draft_of(path) for path in arguments[name]]
         main(**arguments)
+        exit_if_orphaned()
         for path, draft in drafts.items():
             remove(path)
             draft.rename(path)
     except InputError as error:
         logger.error("%s", error)
-        fail(str(error), log)
+        fail(str(error), log, os.EX_DATAERR)
     except Exception as error:
         logger.exception("The job failed")
-        fail(f"{parser.prog} failed with {type(error).__name__}: {error}", log)
+        fail(f"{parser.prog} failed. {explain(error)}", log, 1)
     finally:
         for draft in drafts.values():
             remove(draft)
+    if log:
+        remove(log.with_suffix(ERROR_SUFFIX))
     logger.info("Finished in %.1f s", time.perf_counter() - start)
 
 
@@ -77,21 +92,51 @@ def start_log(log: Path | None) -> None:
     """Send logging, warnings and whatever libraries print to `log`."""
     if log:
         log.parent.mkdir(parents=True, exist_ok=True)
-        remove(log.with_suffix(ERROR_SUFFIX))
         with log.open("w") as file:
             os.dup2(file.fileno(), sys.stdout.fileno())
     stream = sys.stdout if log else sys.stderr
     logging.basicConfig(stream=stream, format="%(asctime)s %(levelname)s %(message)s")
     logging.getLogger("flowmap_core").setLevel(logging.INFO)
     logging.captureWarnings(True)
+    logging.raiseExceptions = False  # or a full disk prints a traceback for each message
 
 
-def fail(message: str, log: Path | None) -> None:
-    """Exit with `message`, and leave it beside the log for the workflow to repeat at the end."""
+def explain(error: Exception) -> str:
+    """One line on an unexpected error. HDF5 reports a full disk only in the text of its errors."""
+    cause: BaseException | None = error
+    while cause:
+        if any(os.strerror(code) in str(cause) for code in (errno.ENOSPC, errno.EDQUOT)):
+            return DISK_FULL
+        cause = cause.__context__
+    return f"{type(error).__name__}: {error}"
+
+
+def leave_note(message: str, log: Path | None) -> None:
+    """Leave `message` beside the log, for the workflow to repeat at the end."""
     if log:
-        print(f"Error: {message}", file=sys.stderr)
         log.with_suffix(ERROR_SUFFIX).write_text(message, encoding="utf-8")
-    sys.exit(1)
+
+
+def fail(message: str, log: Path | None, status: int) -> NoReturn:
+    print(f"Error: {message}", file=sys.stderr)
+    with suppress(OSError):
+        leave_note(message, log)
+    sys.exit(status)
+
+
+def follow_engine() -> None:
+    while True:
+        exit_if_orphaned()
+        time.sleep(0.5)
+
+
+def exit_if_orphaned() -> None:
+    """Stop if Snakemake was killed: a new run, with other settings, may own the outputs now."""
+    if engine := os.environ.get(ENGINE_VARIABLE):
+        try:
+            os.kill(int(engine), 0)
+        except OSError:
+            os._exit(1)
 
 
 def remove(path: Path) -> None:

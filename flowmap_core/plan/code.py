@@ -1,12 +1,28 @@
-"""A digest of the code that a script runs, so that an upgrade reruns the steps that it changed."""
+"""How a script is started, with a digest of its code so that an upgrade reruns what it changed."""
 
 import hashlib
 import re
+import sys
 from functools import cache
 from pathlib import Path
 
-PACKAGE = Path(__file__).parents[1]
+from flowmap_core.plan.places import PACKAGE, ROOT
+
 IMPORT = re.compile(r"^\s*from flowmap_core([\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
+
+
+def script_command(name: str, *, in_conda: bool) -> list[str]:
+    script = ROOT / "scripts" / f"{name}.py"
+    # -I keeps PYTHONPATH and the packages in the user's home out of a rule's environment.
+    python = ["python", "-I"] if in_conda else [own_python(), "-P"]
+    launcher = PACKAGE / "launch.py"
+    return ["env", f"FLOWMAP_CODE={digest(script)}", *python, str(launcher), str(script)]
+
+
+def own_python() -> str:
+    """This Python under one name however it was started, since a changed command reruns a job."""
+    plain = Path(sys.executable).with_name("python")
+    return str(plain) if plain.exists() and plain.samefile(sys.executable) else sys.executable
 
 
 def digest(script: Path) -> str:

@@ -10,17 +10,31 @@ import yaml
 from jsonschema import Draft202012Validator, ValidationError
 
 from flowmap_core.errors import InputError
+from flowmap_core.plan.places import DEFAULTS, ROOT
 
 
-def load_config(root: Path, given: Mapping[str, Any]) -> dict[str, Any]:
-    """The complete configuration. `root` is the folder that holds ``config/`` and ``workflow/``."""
-    defaults = yaml.safe_load((root / "config/config.yaml").read_bytes())
-    schema = yaml.safe_load((root / "workflow/schemas/config.schema.yaml").read_bytes())
+def load_config(given: Mapping[str, Any]) -> dict[str, Any]:
+    """The complete configuration. Raises `InputError` with every fault in `given`."""
+    defaults = yaml.safe_load(DEFAULTS.read_bytes())
+    schema = yaml.safe_load((ROOT / "workflow/schemas/config.schema.yaml").read_bytes())
     config = complete(given, defaults, schema)
     errors = Draft202012Validator(schema).iter_errors(config)
     if faults := [fault for error in errors for fault in explain(error, schema)]:
         raise InputError("\n  ".join(["The configuration has faults:", *faults]))
     return config
+
+
+def read_config(path: Path) -> dict[str, Any]:
+    """The settings in a user's YAML or JSON file, not yet checked."""
+    try:
+        given = yaml.safe_load(path.read_bytes()) or {}
+    except OSError as error:
+        raise InputError(f"Cannot read the configuration {path}: {error.strerror}.") from None
+    except yaml.YAMLError as error:
+        raise InputError(f"The configuration {path} is not valid YAML: {error}") from None
+    if not isinstance(given, dict):
+        raise InputError(f"The configuration {path} must consist of 'key: value' lines.")
+    return given
 
 
 def complete(value: Any, default: Any, schema: Mapping[str, Any]) -> Any:

@@ -1,23 +1,26 @@
 """A run as the workflow sees it: checked settings, samples in cohorts, and each job's options."""
 
 import json
-from collections.abc import Mapping
+import re
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+from flowmap_core.errors import InputError
 from flowmap_core.inputs.layouts import source_files
 from flowmap_core.inputs.sheet import Sample, read_sheet
 from flowmap_core.plan.config import load_config, select
+from flowmap_core.plan.places import ROOT
 
 
 class Run:
     """Raises `InputError` if the configuration or the sample sheet has a fault."""
 
-    def __init__(self, root: Path, given: Mapping[str, Any]) -> None:
-        self.config = load_config(root, given)
+    def __init__(self, given: Mapping[str, Any]) -> None:
+        self.config = load_config(given)
         self.outdir = Path(self.config["outdir"]).expanduser()
-        toy_sheet = root / "config/toy.tsv"
-        sheet = Path(self.config["samples"] or toy_sheet).expanduser()
+        toy_sheet = ROOT / "config/toy.tsv"
+        self.sheet = sheet = Path(self.config["samples"] or toy_sheet).expanduser()
         self.is_toy = sheet.resolve() == toy_sheet.resolve()
         base = self.outdir.absolute() / "toy" if self.is_toy else None
         samples = read_sheet(sheet, base=base, must_exist=not self.is_toy)
@@ -25,6 +28,15 @@ class Run:
         self.cohorts: dict[str, list[Sample]] = {}
         for sample in samples:
             self.cohorts.setdefault(sample.cohort, []).append(sample)
+
+    def check_for_cluster(self, arguments: Iterable[str]) -> None:
+        """Snakemake puts names and ``--config`` `arguments` in job scripts, quoted too weakly."""
+        for text in [*self.samples, *self.cohorts, *arguments]:
+            if "'" in text and re.search(r'[$`"]', text):
+                raise InputError(
+                    f"{text} cannot be passed safely to a cluster job, because it has both a ' and "
+                    'one of $ ` ". Rename it or, if it is a setting, put it in a --configfile.'
+                )
 
     def settings(self, *paths: str) -> str:
         return json.dumps(select(self.config, *paths))
@@ -41,7 +53,10 @@ class Run:
         """The part of a sample's row that its import depends on."""
         sample = self.samples[name]
         fields = ("name", "path", "metadata", "suspension")
-        return json.dumps({field: getattr(sample, field) for field in fields}, default=str)
+        row = {field: getattr(sample, field) for field in fields}
+        if self.is_toy:
+            row["path"] = self.sources(name)[0]
+        return json.dumps(row, default=str)
 
     def rows(self, cohort: str) -> list[str]:
         """The part of each sample's row that goes into ``obs``."""

@@ -1,15 +1,15 @@
 """What a run prints when it ends."""
 
 import csv
-from pathlib import Path
 
-from flowmap_core.job import ERROR_SUFFIX
+from flowmap_core.job import DISK_FULL, ERROR_SUFFIX
+from flowmap_core.plan.run import Run
 
 
-def results(folders: list[Path]) -> str:
+def results(run: Run) -> str:
     """For each finished cohort, whether it has any flow, and where its results are."""
     lines = []
-    for folder in folders:
+    for folder in (run.outdir / "cohorts" / name for name in run.cohorts):
         evidence = folder / "tables/cluster_evidence.tsv"
         if evidence.exists():
             with evidence.open(encoding="utf-8", newline="") as file:
@@ -30,11 +30,19 @@ def verdict(rows: list[dict[str, str]]) -> str:
     return f"flow is supported in {len(supported)} of {len({r['cluster'] for r in rows})} clusters."
 
 
-def failures(outdir: Path, since: float) -> str:
-    """The messages of the jobs that have failed since that time, each with its log."""
-    notes = sorted(outdir.glob(f"*/*/logs/*{ERROR_SUFFIX}"))
-    return "\n".join(
-        f"\nError: {note.read_text(encoding='utf-8')}\n  Log: {note.with_suffix('.log')}"
-        for note in notes
-        if note.stat().st_mtime >= since
-    )
+def failures(run: Run, since: float) -> str:
+    """The messages of the jobs that have failed since that time, and the cohorts they hold up."""
+    owners = {run.outdir / "cohorts" / name: name for name in run.cohorts}
+    owners |= {run.outdir / "samples" / name: sample.cohort for name, sample in run.samples.items()}
+    lines, unfinished = [], set()
+    for folder, cohort in owners.items():
+        for note in sorted(folder.glob(f"logs/*{ERROR_SUFFIX}")):
+            if note.stat().st_mtime >= since:
+                message = note.read_text(encoding="utf-8") or DISK_FULL
+                lines.append(f"\nError: {message}\n  Log: {note.with_suffix('.log')}")
+                unfinished.add(cohort)
+    lines += [
+        f"\nCohort {name} is not finished. Once the fault is mended, run the same command again."
+        for name in sorted(unfinished)
+    ]
+    return "\n".join(lines)

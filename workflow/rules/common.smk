@@ -1,28 +1,43 @@
+import os
 import re
 import sys
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
 from snakemake.exceptions import WorkflowError
 from snakemake.settings.types import DeploymentMethod
 
-ROOT = Path(str(workflow.current_basedir)).resolve().parents[1]
-sys.path.insert(0, str(ROOT))
+# A checkout uses its own package. A wheel, or a module fetched from Git, uses the installed one.
+CHECKOUT = Path(str(workflow.current_basedir)).resolve().parents[1]
+if (CHECKOUT / "flowmap_core").is_dir():
+    sys.path.insert(0, str(CHECKOUT))
 
 from flowmap_core.errors import InputError
-from flowmap_core.plan import summary
-from flowmap_core.plan.code import digest
+from flowmap_core.job import ENGINE_VARIABLE
+from flowmap_core.plan import lock, summary
+from flowmap_core.plan.code import script_command
+from flowmap_core.plan.resources import Scaled as scaled
+from flowmap_core.plan.resources import most_threads
 from flowmap_core.plan.run import Run
 
+
+@contextmanager
+def without_traceback():
+    try:
+        yield
+    except InputError as error:
+        raise WorkflowError(str(error)) from None
+
+
 STARTED = time.time()
-try:
-    RUN = Run(ROOT, config)
-except InputError as error:
-    raise WorkflowError(str(error)) from None
+with without_traceback():
+    RUN = Run(config)
 
 SAMPLE = RUN.outdir / "samples/{sample}"
 COHORT = RUN.outdir / "cohorts/{cohort}"
-THREADS = min(workflow.resource_settings.cores or 8, 8)
+THREADS = most_threads(workflow.resource_settings.cores, on_node=workflow.remote_exec)
+os.environ[ENGINE_VARIABLE] = str(os.getpid())
 
 
 wildcard_constraints:
@@ -33,12 +48,9 @@ wildcard_constraints:
 
 def script(name):
     """The words that start a script. They hold a digest of its code, so an edit reruns it."""
-    path = ROOT / "scripts" / f"{name}.py"
     in_conda = DeploymentMethod.CONDA in workflow.deployment_settings.deployment_method
-    variables = [f"PYTHONPATH={ROOT}", f"FLOWMAP_CODE={digest(path)}"]
-    # -s keeps the packages in the user's home out of a rule's environment.
-    python = ["python", "-s"] if in_conda else [sys.executable]
-    return lambda wildcards: ["env", *variables, *python, str(path)]
+    words = script_command(name, in_conda=in_conda)
+    return lambda wildcards: words
 
 
 def settings(*keys):
@@ -54,9 +66,12 @@ def every_cohort(patterns):
     return expand(patterns, cohort=RUN.cohorts)
 
 
-def scaled(base, per_mb):
-    """A request that grows with the size of the job's input, and again with each retry."""
-    return lambda wildcards, input, attempt: int((base + per_mb * input.size_mb) * attempt)
+def prepare():
+    """Refuse to start where jobs could not run safely."""
+    with without_traceback():
+        if workflow.non_local_exec:
+            RUN.check_for_cluster(workflow.config_settings.config_args)
+        lock.hold(RUN.outdir)
 
 
 def tell(text):

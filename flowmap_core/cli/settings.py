@@ -1,0 +1,47 @@
+"""The settings that a command was given: its files, then ``--config``, then its own options."""
+
+from argparse import Namespace
+from typing import Any
+
+import yaml
+
+from flowmap_core.errors import InputError
+from flowmap_core.plan.config import read_config
+
+
+def given_settings(options: Namespace) -> dict[str, Any]:
+    paths = {"samples": options.samples, "outdir": options.outdir}
+    given: dict[str, Any] = {}
+    for layer in (
+        *map(read_config, options.configfile),
+        *map(parse_setting, options.config),
+        {key: path for key, path in paths.items() if path is not None},
+    ):
+        given = overlay(given, layer)
+    return given
+
+
+def overlay(under: Any, over: Any) -> Any:
+    if isinstance(under, dict) and isinstance(over, dict):
+        return under | {key: overlay(under.get(key), value) for key, value in over.items()}
+    return over
+
+
+def parse_setting(entry: str) -> dict[str, Any]:
+    """Values stay text, which the schema turns into the right types.
+
+    >>> parse_setting("transitions.tau=0.2") == parse_setting("transitions={tau: 0.2}")
+    True
+    """
+    name, equals, text = entry.partition("=")
+    if not equals:
+        raise InputError(f"--config {entry}: write KEY=VALUE. Name files to make before --config.")
+    value: Any = None if text in ("", "null") else text
+    if text.startswith(("{", "[")):
+        try:
+            value = yaml.load(text, yaml.BaseLoader)
+        except yaml.YAMLError as error:
+            raise InputError(f"--config {entry} is not valid YAML: {error}") from None
+    for key in reversed(name.split(".")):
+        value = {key: value}
+    return value
