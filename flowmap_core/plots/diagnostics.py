@@ -64,6 +64,7 @@ def cumulative(ax: Axes | None, values: dict[str, Any]) -> Axes:
         quantiles = np.nanquantile(column, shares)
         axes.plot(quantiles, shares, line, color=SPACE_COLOURS[space], label=space)
     axes.legend(frameon=False, loc="upper left")
+    axes.locator_params(nbins=4)
     axes.set(ylabel="share of cells at or below", ylim=(0, 1))
     return axes
 

@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 from anndata import AnnData
 from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection, PolyCollection
 from matplotlib.colors import ListedColormap, Normalize
 from matplotlib.lines import Line2D
 from matplotlib.patheffects import withStroke
 
 from flowmap_core.keys import diagnostic
 from flowmap_core.maths.arrays import capped_sample, ratio, unit
-from flowmap_core.maths.grid import to_grid
+from flowmap_core.maths.grid import Streamline, apart, label_places, streamlines, to_grid
 from flowmap_core.plots import style
 
 SUPPORT: dict[str, Any] = {
@@ -21,6 +22,8 @@ SUPPORT: dict[str, Any] = {
 }
 HALO = [withStroke(linewidth=2.5, foreground="#ffffffdd")]
 ALERT = "#B2182B"
+LINE_GAP, HEAD = 0.02, 0.017  # of the embedding's extent
+NAME_POINTS = 8
 
 
 @dataclass(frozen=True)
@@ -40,11 +43,13 @@ class Scene:
         return grid.x, grid.y, *grid.values
 
     def arrows(self, Z: np.ndarray, U: np.ndarray, solid: np.ndarray, longest: float) -> None:
-        U = capped(U, self.speed) * longest * self.extent
-        shape = {"width": 0.003, "headwidth": 4, "headlength": 4.5, "headaxislength": 4}
-        self.ax.quiver(
-            *Z.T, *U.T, solid, angles="xy", scale_units="xy", scale=1, **shape, **SUPPORT
-        )
+        moving, U = readable(U, self.speed)
+        if not moving.any():
+            return
+        shape = {"width": 0.003 * self.extent, "headwidth": 4, "headlength": 4.5}
+        place = {"angles": "xy", "units": "xy", "scale_units": "xy", "scale": 1, "pivot": "middle"}
+        arrows = *Z[moving].T, *(U * longest * self.extent).T, solid[moving].round()
+        self.ax.quiver(*arrows, headaxislength=4, **shape, **place, **SUPPORT)
 
 
 def stream(
@@ -60,11 +65,25 @@ def stream(
         ``fade=False`` draws unsupported flow like the rest. ``legend=False`` omits the legend.
     """
     scene = set_scene(adata, ax, condition, **options)
-    x, y, u, v, solid = scene.grid(110, 1.4)
-    width = 0.4 + 1.1 * ratio(np.hypot(u.data, v.data), scene.speed).clip(0, 1)
-    look = {"density": 2, "minlength": 0.05, "maxlength": 0.5, "arrowsize": 0.9}
-    scene.ax.streamplot(x, y, u, v, color=solid.data, linewidth=width, **look, **SUPPORT)
+    lines, widths, heads = strokes(scene.Z, scene.U, scene.solid, scene.extent, scene.speed)
+    inks = [style.INK if line.solid else style.FADED for line in lines]
+    paths = LineCollection([line.points for line in lines], colors=inks, linewidths=widths)
+    for collection in (paths, PolyCollection(heads, facecolors=inks, linewidths=0, zorder=2)):
+        scene.ax.add_collection(collection, autolim=False)
     return scene.ax
+
+
+def strokes(
+    Z: np.ndarray, U: np.ndarray, solid: np.ndarray, extent: float, speed: float
+) -> tuple[list[Streamline], list[float], list[np.ndarray]]:
+    """Streamlines, with the width in points and the arrowhead of each."""
+    lines = streamlines(Z, U, solid, LINE_GAP * extent)
+    paces = ratio(np.array([line.speed for line in lines]), speed, 1).clip(0, 1)
+    heads = [
+        line.head(HEAD * extent * (0.7 + 0.3 * pace))
+        for line, pace in zip(lines, paces, strict=True)
+    ]
+    return lines, (0.4 + 0.9 * paces).tolist(), heads
 
 
 def grid_arrows(
@@ -75,17 +94,17 @@ def grid_arrows(
     x, y, u, v, solid = scene.grid(34, 0.5)
     Z = np.dstack(np.meshgrid(x, y))[~np.ma.getmaskarray(u)]
     U = np.column_stack([np.ma.compressed(u), np.ma.compressed(v)])
-    scene.arrows(Z, U, np.ma.compressed(solid), 0.038)
+    scene.arrows(Z, U, np.ma.compressed(solid), 0.03)
     return scene.ax
 
 
 def cell_arrows(
     adata: AnnData, *, ax: Axes | None = None, condition: str | None = None, **options: bool
 ) -> Axes:
-    """The arrows of up to 400 cells. Options as for `stream`."""
+    """The arrows of single cells, chosen far enough apart to be read. Options as for `stream`."""
     scene = set_scene(adata, ax, condition, **options)
-    some = capped_sample(len(scene.Z), 400, 0)
-    scene.arrows(scene.Z[some], scene.U[some], scene.solid[some], 0.045)
+    some = apart(scene.Z, 0.025 * scene.extent)
+    scene.arrows(scene.Z[some], scene.U[some], scene.solid[some], 0.032)
     return scene.ax
 
 
@@ -102,12 +121,21 @@ def flow_3d(
     Z, U = np.asarray(adata.obsm["X_umap"]), np.asarray(adata.obsm["velocity_umap"])
     ax.computed_zorder = False  # keeps the arrows in front of the cells
     style.draw_cells(ax, adata, Z, cells, size=0.4)
-    some = cells[capped_sample(len(cells), 200, 0)]
-    arrows = capped(U[some], fast(U)) * 0.09 * np.ptp(Z, axis=0).max()
+    extent = np.ptp(Z, axis=0).max()
+    some = cells[apart(Z[cells], 0.07 * extent)]
+    some = some[capped_sample(len(some), 250, 0)]
+    moving, arrows = readable(U[some], fast(U))
+    some, arrows = some[moving], arrows * 0.075 * extent
     solid = solid_cells(adata, fade)[some]
     for chosen, colour in [(solid, style.INK), (~solid, style.FADED)]:
         if chosen.any():
-            ax.quiver(*Z[some][chosen].T, *arrows[chosen].T, color=colour, linewidth=0.8)
+            ax.quiver(
+                *Z[some][chosen].T,
+                *arrows[chosen].T,
+                color=colour,
+                linewidth=0.9,
+                arrow_length_ratio=0.45,
+            )
     ax.set(aspect="equal", xticklabels=[], yticklabels=[], zticklabels=[])
     caption(ax, adata, cells, condition)
     if legend:
@@ -131,7 +159,7 @@ def flow_difference(
         arrow = capped(b - a, fast(U)) * 0.2 * np.ptp(Z, axis=0).max()
         colour = ALERT if row.q_value < 0.05 else style.FADED
         shape = {"angles": "xy", "scale_units": "xy", "scale": 1, "width": 0.008, "zorder": 4}
-        ax.quiver(*centres[row.cluster], *arrow, color=colour, **shape)
+        ax.quiver(*centres[row.cluster], *arrow, color=colour, minlength=0, **shape)
     ax.set_title(f"{style.literal(second)} minus {style.literal(first)}")
     if legend:
         style.add_legend(ax, style.cluster_key(adata) + difference_key())
@@ -163,18 +191,40 @@ def plane(adata: AnnData) -> tuple[np.ndarray, np.ndarray]:
 def draw_map(ax: Axes, adata: AnnData, Z: np.ndarray, cells: np.ndarray) -> dict[str, np.ndarray]:
     """Draw the cells and mark their clusters. Returns a central cell's position in each."""
     style.draw_cells(ax, adata, Z, cells)
-    clusters, centres = adata.obs["clusters"].array, {}
-    for code, name in enumerate(style.map_names(adata)):
-        if len(points := Z[cells[clusters.codes[cells] == code]]):
-            centre = points[np.linalg.norm(points - np.median(points, 0), axis=1).argmin()]
-            centres[clusters.categories[code]] = centre
-            look = {"ha": "center", "va": "center", "size": 7.5, "weight": "bold", "zorder": 5}
-            ax.annotate(style.literal(name), centre, path_effects=HALO, **look)
     margin = 0.04 * np.ptp(Z, axis=0).max()
     low, high = Z.min(0) - margin, Z.max(0) + margin
+    # Layout has yet to give the Axes its size, and will make it a little larger than this.
+    inches = 1.1 * ax.get_position().size * ax.figure.bbox.size / ax.figure.dpi
+    anchors, places, sizes = name_places(adata, Z, ((high - low) / inches).max() / 72 * NAME_POINTS)
+    clusters, names, colours = (
+        adata.obs["clusters"].array,
+        style.map_names(adata),
+        style.palette(adata),
+    )
+    present = np.unique(clusters.codes[cells])
+    for code in present:
+        patch = {"boxstyle": "round,pad=0.15", "fc": "#ffffffd9", "ec": colours[code], "lw": 0.8}
+        look = {"ha": "center", "va": "center", "size": NAME_POINTS, "zorder": 5, "bbox": patch}
+        ax.text(*places[code], style.literal(names[code]), in_layout=False, **look)
+    leaders = list(np.stack([anchors, places], axis=1)[present])
+    inks = [colours[code] for code in present]
+    ax.add_collection(LineCollection(leaders, colors=inks, linewidths=0.8, zorder=0.5))
+    low = np.minimum(low, (places - 0.6 * sizes).min(0))
+    high = np.maximum(high, (places + 0.6 * sizes).max(0))
     ax.set(xlim=(low[0], high[0]), ylim=(low[1], high[1]), aspect="equal")
     ax.set_axis_off()
-    return centres
+    return {clusters.categories[code]: anchors[code] for code in present}
+
+
+def name_places(adata: AnnData, Z: np.ndarray, em: float) -> tuple[np.ndarray, ...]:
+    """Each cluster's central cell, and the place and size of its name in letters `em` high."""
+    codes, names = adata.obs["clusters"].cat.codes.to_numpy(), style.map_names(adata)
+    anchors = np.tile(Z[0], (len(names), 1))
+    for code in np.unique(codes):
+        points = Z[codes == code]
+        anchors[code] = points[np.linalg.norm(points - np.median(points, 0), axis=1).argmin()]
+    sizes = em * np.array([(0.58 * len(name) + 0.6, 1.5) for name in names])
+    return anchors, label_places(Z, anchors, sizes), sizes
 
 
 def caption(ax: Axes, adata: AnnData, cells: np.ndarray, condition: str | None) -> None:
@@ -218,3 +268,10 @@ def fast(U: np.ndarray) -> float:
 
 def capped(U: np.ndarray, speed: float) -> np.ndarray:
     return unit(U) * ratio(np.linalg.norm(U, axis=-1, keepdims=True), speed).clip(0, 1)
+
+
+def readable(U: np.ndarray, speed: float) -> tuple[np.ndarray, np.ndarray]:
+    """Which arrows have a direction to show, and those at lengths that leave room for a head."""
+    U = capped(U, speed or np.linalg.norm(U, axis=1).max(initial=0))
+    moving = np.linalg.norm(U, axis=1) > 0.02
+    return moving, 0.35 * unit(U[moving]) + 0.65 * U[moving]

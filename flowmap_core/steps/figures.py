@@ -2,14 +2,18 @@
 
 import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import partial
 from itertools import combinations, islice
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from anndata import AnnData
-from matplotlib import rc_context
+from fontTools.ttLib import TTFont
+from matplotlib import font_manager, rc_context
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
@@ -20,9 +24,11 @@ from flowmap_core.plots import flow, style
 from flowmap_core.store import Steps
 
 TOP_GENES, MOST_PAIRS = 6, 12
+FALLBACK_FONTS = ["Noto Sans CJK JP", "Noto Sans CJK SC", "Arial Unicode MS", "Droid Sans Fallback"]
 RC: Any = {
     "font.size": 9,
     "axes.titlesize": 10,
+    "axes.titley": 1.0,  # saves measuring every tick label to place each title
     "axes.spines.top": False,
     "axes.spines.right": False,
     "pdf.fonttype": 42,  # keeps text editable
@@ -73,13 +79,18 @@ def score_figures(data: Steps, settings: Mapping[str, Any]) -> Iterator[tuple[st
     yield "cluster_flows", panels(draws, (side + 1.6, side + 0.5))
 
 
-def portrait_genes(data: Steps, adata: AnnData, wanted: Sequence[str]) -> AnnData:
-    """The genes that push the flow most, then those asked for, with their moments."""
-    top = np.argsort(-adata.var[diagnostic("flow_share")].to_numpy())[:TOP_GENES]
-    asked, missing = match_genes(adata.var, wanted)
+def featured_genes(var: pd.DataFrame, wanted: Sequence[str]) -> np.ndarray:
+    """The indices of the genes that push the flow most, then of those asked for."""
+    top = np.argsort(-var[diagnostic("flow_share")].to_numpy())[:TOP_GENES]
+    asked, missing = match_genes(var, wanted)
     if missing:
-        logger.warning("No portrait of %s: add them to genes.keep", ", ".join(missing))
-    genes = np.array(list(dict.fromkeys([*top, *np.flatnonzero(asked)])))
+        logger.warning("Cannot show %s: add them to genes.keep", ", ".join(missing))
+    return np.array(list(dict.fromkeys([*top, *np.flatnonzero(asked)])))
+
+
+def portrait_genes(data: Steps, adata: AnnData, wanted: Sequence[str]) -> AnnData:
+    """The featured genes, with their moments."""
+    genes = featured_genes(adata.var, wanted)
     layers = {name: data.layer(name, genes) for name in ("Ms", "Mu")}
     obsm = {"X_umap": adata.obsm["X_umap"]}
     return AnnData(
@@ -113,11 +124,35 @@ def text_width(texts: Sequence[str]) -> float:
     return 0.066 * max(len(line) for text in texts for line in text.split("\n"))
 
 
+@contextmanager
+def plain_font() -> Iterator[list[str]]:
+    """Font families: DejaVu Sans without its layout tables, then those for the letters it lacks.
+
+    Cutting those tables down for each PDF takes a third of the job's time, and their ligatures
+    make words such as "flow" hard to edit.
+    """
+    installed = font_manager.fontManager.ttflist
+    fallbacks = [name for name in FALLBACK_FONTS if any(font.name == name for font in installed)]
+    with TemporaryDirectory() as folder:
+        path = str(Path(folder, "plain.ttf"))
+        with TTFont(font_manager.findfont("DejaVu Sans"), recalcTimestamp=False) as font:
+            for table in {"GSUB", "GPOS", "GDEF", "MATH"} & set(font.keys()):
+                del font[table]
+            font.save(path)
+        # The name is this file's alone, because Matplotlib remembers where it found each name.
+        entry = font_manager.FontEntry(path, name=Path(folder).name, size="scalable")
+        installed.append(entry)
+        try:
+            yield [entry.name, *fallbacks]
+        finally:
+            installed.remove(entry)
+
+
 def save(figures: Iterator[tuple[str, Figure]], folder: Path, dpi: int) -> None:
     folder.mkdir(exist_ok=True)
-    with rc_context(RC):
+    with plain_font() as family, rc_context({**RC, "font.family": family}):
         for name, figure in figures:
-            figure.savefig(folder / f"{name}.png", dpi=dpi, pil_kwargs={"compress_level": 3})
+            figure.savefig(folder / f"{name}.png", dpi=dpi, pil_kwargs={"compress_level": 2})
             figure.set_layout_engine(None)  # the layout is settled; the PDF need not repeat it
             figure.savefig(folder / f"{name}.pdf", dpi=dpi, metadata={"CreationDate": None})
             logger.info("Drew %s", name)

@@ -1,3 +1,6 @@
+report: "../report/workflow.rst"
+
+
 rule write_report:
     """Write the cohort's verdict, map, details and methods into one page."""
     input:

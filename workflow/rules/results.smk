@@ -58,7 +58,14 @@ rule draw_scores:
         steps=rules.assemble.input,
         flow=rules.draw_flow.output.figures,
     output:
-        figures=directory(COHORT / "figures"),
+        figures=report(
+            directory(COHORT / "figures"),
+            patterns=["{figure}.png"],
+            caption="../report/figures.rst",
+            category="Figures",
+            subcategory="{cohort}",
+            labels={"figure": "{figure}"},
+        ),
     log:
         COHORT / "logs/draw_scores.log",
     conda:

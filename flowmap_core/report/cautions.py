@@ -1,0 +1,114 @@
+"""What a reader should distrust. The limits are rules of thumb; docs/report.md lists them."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from anndata import AnnData
+
+from flowmap_core.keys import diagnostic
+from flowmap_core.report.verdict import Finding, Tables
+from flowmap_core.report.words import groups, listed
+
+FEWEST_COUNTS, LEAST_OF_TYPICAL = 1000, 0.5
+LEAST_UNSPLICED, UNSPLICED_FOLD = 0.05, 1.5
+LEAST_KEPT, LEAST_MIXING, LEAST_R2 = 0.5, 0.25, 0.5
+MOST_TOP_TEN, MOST_CELL_CYCLE, LEAST_AGREEMENT = 0.5, 0.25, 0.2
+MOST_OPPOSED, FEWEST_CELLS = 0.1, 30
+
+
+def cautions(adata: AnnData) -> list[Finding]:
+    results = adata.uns["flowmap"]
+    tables = results["tables"]
+    normalised = any(record["normalised"] for record in results["inputs"].values())
+    return [*of_cohort(adata), *of_samples(tables, normalised), *of_clusters(tables)]
+
+
+def of_cohort(adata: AnnData) -> Iterator[Finding]:
+    results = adata.uns["flowmap"]
+    if results["embedding"] in ("velocity", "refined"):
+        yield Finding(
+            "The embedding was made with the velocities, so it cannot be evidence for them.",
+            "Its layout is bound to agree with the arrows.",
+        )
+    if (r2 := np.nanmedian(results["spline"]["r2"])) < LEAST_R2:
+        yield Finding(
+            f"The spline fits poorly (median held-out R² {r2:.2f}).",
+            "Position on the map says little about expression, so the arrows are unreliable.",
+        )
+    if (opposed := adata.obs[diagnostic("opposed")].mean()) > MOST_OPPOSED:
+        yield Finding(
+            f"{opposed:.0%} of cells point away from all their neighbours.",
+            "Their top score goes to the least opposed neighbour, which is no destination.",
+        )
+
+
+def of_samples(tables: Tables, normalised: bool) -> Iterator[Finding]:
+    qc = tables["sample_qc"].merge(tables["sample_agreement"][["sample", "odd_one_out"]])
+    counts, unspliced = qc["median_counts"], qc["unspliced_share"]
+    checks = [
+        (
+            (counts < max(FEWEST_COUNTS, LEAST_OF_TYPICAL * counts.median())) & (not normalised),
+            "Shallow samples",
+            f"The median cell has under {FEWEST_COUNTS:,} counts, or under half of the typical "
+            "sample's, which makes velocities noisy.",
+        ),
+        (
+            unspliced < LEAST_UNSPLICED,
+            "Few unspliced counts",
+            f"Under {LEAST_UNSPLICED:.0%} of the counts are unspliced, and velocity rests on them.",
+        ),
+        (
+            np.abs(np.log(unspliced / unspliced.median())) > np.log(UNSPLICED_FOLD),
+            "An unusual share of unspliced counts",
+            "A difference in protocol or counting can pass for a difference in flow.",
+        ),
+        (
+            qc["cells_kept"] < LEAST_KEPT * qc["cells_imported"],
+            "Most cells were dropped",
+            "The funnel of cells gives the reasons.",
+        ),
+        (
+            qc["mixing"] < LEAST_MIXING,
+            "Samples that lie apart from the others",
+            "Their cells have few neighbours from other samples, through biology or a batch effect.",
+        ),
+        (
+            qc["odd_one_out"],
+            "Outlying replicates",
+            "Their flow departs from that of the other samples of their condition.",
+        ),
+    ]
+    for failed, claim, detail in checks:
+        if failed.any():
+            yield Finding(f"{claim}: {listed(qc['sample'][failed])}.", detail)
+
+
+def of_clusters(tables: Tables) -> Iterator[Finding]:
+    rows = tables["cluster_evidence"].merge(tables["driver_summary"])
+    rows = rows.merge(tables["space_agreement"])
+    rows = rows[rows["supported"] | ~rows["tested"]]  # the rest are distrusted already
+    checks = [
+        (
+            rows["top_ten_share"] > MOST_TOP_TEN,
+            "A few genes carry the flow",
+            "Ten genes give over half of it: check their phase portraits.",
+        ),
+        (
+            rows["cell_cycle_share"] > MOST_CELL_CYCLE,
+            "Cell-cycle genes carry much of the flow",
+            "It may show division and not differentiation.",
+        ),
+        (
+            rows["agreement"] < LEAST_AGREEMENT,
+            "The map and gene space disagree",
+            "The arrows there favour other neighbours than the genes do.",
+        ),
+        (
+            rows["cells"] < FEWEST_CELLS,
+            f"The flow rests on fewer than {FEWEST_CELLS} cells",
+            "Smoothing mixes in the cells around them.",
+        ),
+    ]
+    for failed, claim, detail in checks:
+        if failed.any():
+            yield Finding(f"{claim} in {groups(rows[failed])}.", detail)

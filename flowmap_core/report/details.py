@@ -1,0 +1,199 @@
+"""The report's tables, formatted for reading."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+
+from flowmap_core.keys import SPACES, diagnostic
+from flowmap_core.report.verdict import leading_flows
+
+TEXT, COUNT, SHARE, TWO, THREE = "{}", "{:,.0f}", "{:.0%}", "{:.2f}", "{:.3f}"
+MISSING = "\N{EN DASH}"
+LISTED_DRIVERS = 6
+GROUP = {"cluster": ("Cluster", TEXT), "condition": ("Condition", TEXT)}
+
+
+@dataclass(frozen=True)
+class Table:
+    """Text to show. `bars` gives the length, from 0 to 1, of a bar behind a column's values."""
+
+    text: pd.DataFrame
+    numeric: list[str]
+    bars: Mapping[str, list[float]]
+    faded: list[bool]
+
+
+def table(rows: pd.DataFrame, columns: Mapping[str, tuple[str, str]], bar: str = "") -> Table:
+    """`columns` gives each column's heading and format. Those with nothing in them are left out."""
+    text, numeric = {}, []
+    for name, (heading, form) in columns.items():
+        values = (
+            rows[name].map({True: "yes", False: "no"}) if rows[name].dtype == bool else rows[name]
+        )
+        if (values.notna() & (values != "")).any():
+            text[heading] = [MISSING if pd.isna(value) else form.format(value) for value in values]
+            numeric += [heading] * (form != TEXT)
+    bars = (
+        {columns[bar][0]: (rows[bar] / rows[bar].max()).fillna(0).clip(0).tolist()} if bar else {}
+    )
+    faded = rows["faded"].tolist() if "faded" in rows else [False] * len(rows)
+    return Table(pd.DataFrame(text), numeric, bars, faded)
+
+
+def as_given(rows: pd.DataFrame) -> Table:
+    """Any table of text, with its own column names. Only long decimals are shortened."""
+    decimal = r"-?\d+\.\d{4,}(e[-+]\d+)?"
+    text = rows.map(lambda cell: f"{float(cell):.3g}" if re.fullmatch(decimal, cell) else cell)
+    text = text.rename(columns=lambda name: name.replace("_", " ").capitalize())
+    numeric = [name for name in text if pd.to_numeric(text[name], errors="coerce").notna().any()]
+    return Table(text, numeric, {}, [False] * len(text))
+
+
+def details(adata: AnnData) -> dict[str, Table]:
+    return {**of_inputs(adata), **of_clusters(adata), **of_scores(adata), **of_replicates(adata)}
+
+
+def of_inputs(adata: AnnData) -> dict[str, Table]:
+    tables = adata.uns["flowmap"]["tables"]
+    fates = tables["cell_funnel"].groupby("outcome", sort=False)["cells"].sum()
+    cells = funnel("Barcodes read", fates.sum(), fates.drop("kept"), "Cells analysed")
+    dropped = tables["dropped_genes"]["reason"].value_counts()
+    dropped["no usable velocity"] = (~adata.var["velocity_genes"]).sum()
+    total = adata.n_vars + len(tables["dropped_genes"])
+    columns = {
+        "sample": ("Sample", TEXT),
+        "condition": ("Condition", TEXT),
+        "cells_imported": ("Cells", COUNT),
+        "cells_kept": ("Kept", COUNT),
+        "median_counts": ("Median counts", COUNT),
+        "median_genes": ("Median genes", COUNT),
+        "median_mito_share": ("Mitochondrial", "{:.1%}"),
+        "unspliced_share": ("Unspliced", SHARE),
+        "mixing": ("Mixing", TWO),
+    }
+    return {
+        "cell_funnel": cells,
+        "gene_funnel": funnel("Genes read", total, dropped, "Velocity genes"),
+        "samples": table(tables["sample_qc"], columns, "median_counts"),
+    }
+
+
+def funnel(first: str, total: int, losses: pd.Series, last: str) -> Table:
+    losses = losses[losses > 0]
+    left = [total, *(total - losses.cumsum())]
+    rows = pd.DataFrame(
+        {
+            "stage": [first, *(f"less: {reason}" for reason in losses.index), last],
+            "lost": [np.nan, *losses, np.nan],
+            "left": [*left, left[-1]],
+        }
+    )
+    columns = {"stage": ("Stage", TEXT), "lost": ("Dropped", COUNT), "left": ("Left", COUNT)}
+    return table(rows, columns, "left")
+
+
+def of_clusters(adata: AnnData) -> dict[str, Table]:
+    tables = adata.uns["flowmap"]["tables"]
+    rows = tables["cluster_evidence"].merge(tables["space_agreement"])
+    rows["faded"] = rows["tested"] & ~rows["supported"]
+    rows["verdict"] = np.select([rows["supported"], rows["tested"]], ["yes", "no"], "not tested")
+    evidence = {
+        "cells": ("Cells", COUNT),
+        "verdict": ("Supported", TEXT),
+        "effect_size": ("Effect size", THREE),
+        "statistic": ("Statistic", "{:.1f}"),
+        "agreement": ("Agreement of spaces", TWO),
+    }
+    genes = tables["driver_genes"].query(f"rank <= {LISTED_DRIVERS} and share > 0")
+    arrows = genes["change"].map({"rising": "↑", "falling": "↓"})
+    genes = genes.assign(genes=genes["gene"] + arrows).groupby(list(GROUP))["genes"].agg(", ".join)
+    leaders = rows.merge(tables["driver_summary"]).merge(genes.reset_index(), how="left")
+    drivers = {
+        "genes": ("Leading genes", TEXT),
+        "top_ten_share": ("Top ten", SHARE),
+        "cell_cycle_share": ("Cell cycle", SHARE),
+    }
+    flows = leading_flows(tables).astype({"source": str, "condition": str})
+    flows = rows[[*GROUP, "faded"]].merge(flows.rename(columns={"source": "cluster"}))
+    ends = {"cluster": ("From", TEXT), "target": ("To", TEXT), "condition": ("Condition", TEXT)}
+    scores = {
+        "score": ("Score", THREE),
+        "uniform_score": ("If uniform", THREE),
+        "excess": ("Excess", THREE),
+    }
+    expected = tables["expected_transitions"].rename(columns={"source": "cluster"})
+    boundary = {
+        "space": ("Space", TEXT),
+        "cells": ("Border cells", COUNT),
+        "boundary_score": ("Boundary score", TWO),
+        "note": ("Note", TEXT),
+    }
+    return {
+        "evidence": table(rows, GROUP | evidence, "effect_size"),
+        "drivers": table(leaders, GROUP | drivers),
+        "flows": table(flows, ends | scores, "excess"),
+        "expected": table(expected[expected["space"] != "pca"], ends | boundary),
+    }
+
+
+def of_scores(adata: AnnData) -> dict[str, Table]:
+    summaries = {
+        "best_cosine": ("Median best cosine", TWO),
+        "neighbours": ("Median neighbours", COUNT),
+        "entropy": ("Median entropy", TWO),
+        "opposed": ("All neighbours opposed", "{:.1%}"),
+        "unstable": ("Near-zero velocity", "{:.1%}"),
+        "zero_velocity": ("Zero velocity", "{:.1%}"),
+        "isolated": ("No neighbour", "{:.1%}"),
+    }
+    spaces = pd.DataFrame({"space": list(SPACES)})
+    for name in summaries:
+        values = adata.obs[[diagnostic(name, space) for space in SPACES]]
+        spaces[name] = (values.mean() if (values.dtypes == "bool").all() else values.median()).array
+    rules = adata.uns["flowmap"]["tables"]["transition_rules"]
+    columns = {
+        "rule": ("Rule", TEXT),
+        "tau": ("tau", "{:g}"),
+        "top_score": ("Mean top score", TWO),
+        "entropy": ("Mean entropy", TWO),
+        "score_moved": ("Score moved", SHARE),
+    }
+    return {
+        "spaces": table(spaces, {"space": ("Space", TEXT)} | summaries),
+        "rules": table(rules[rules["space"] == "genes"], columns, "score_moved"),
+    }
+
+
+def of_replicates(adata: AnnData) -> dict[str, Table]:
+    tables = adata.uns["flowmap"]["tables"]
+    agreement = {
+        "sample": ("Sample", TEXT),
+        "condition": ("Condition", TEXT),
+        "cosine": ("Cosine", TWO),
+        "distance": ("Distance", TWO),
+        "odd_one_out": ("Outlier", TEXT),
+    }
+    rows = tables["condition_comparison"]
+    rows = rows.assign(
+        replicates=rows["replicates_a"].astype(str) + " + " + rows["replicates_b"].astype(str)
+    )
+    comparison = {
+        "cluster": ("Cluster", TEXT),
+        "condition_a": ("A", TEXT),
+        "condition_b": ("B", TEXT),
+        "replicates": ("Replicates", TEXT),
+        "speed_a": ("Flow in A", THREE),
+        "speed_b": ("Flow in B", THREE),
+        "angle": ("Angle", "{:.0f}°"),
+        "effect": ("Effect", THREE),
+        "q_value": ("q", "{:.2g}"),
+        "note": ("Note", TEXT),
+    }
+    return {
+        "replicates": table(tables["sample_agreement"].dropna(subset="distance"), agreement),
+        "comparison": table(rows, comparison, "effect"),
+    }

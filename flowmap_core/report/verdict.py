@@ -1,0 +1,118 @@
+"""The verdict in plain words: where there is flow, where it leads, and what differs."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from flowmap_core.report.words import counted, listed
+
+Tables = Mapping[str, pd.DataFrame]
+
+LEAST_EXCESS = 0.02  # of a cluster's score, above uniform, before it is said to lead somewhere
+SIGNIFICANT = 0.05
+STRENGTH_FOLD, TURN, REVERSAL = 1.5, 30, 120
+WEAK = 1 / 3  # of the other condition's flow; the direction of less than this means little
+
+
+@dataclass(frozen=True)
+class Finding:
+    """A short statement, and what the reader needs to act on it."""
+
+    claim: str
+    detail: str = ""
+
+
+def headline(evidence: pd.DataFrame) -> tuple[str, Finding]:
+    """The state of the evidence ("untested", "none" or "supported"), and its wording."""
+    if not evidence["tested"].any():
+        detail = f"This is because {evidence['note'].iloc[0]}. Arrows appear even without dynamics."
+        return "untested", Finding("The flow was not tested against noise.", detail)
+    if not evidence["supported"].any():
+        detail = (
+            "In no cluster can the flow be told from that of counts redrawn with every gene at "
+            "steady state. Do not interpret the arrows, the scores or the driver genes. The cells "
+            "may be at rest, or the counts too shallow to show their change."
+        )
+        return "none", Finding("No flow is supported.", detail)
+    clusters = evidence.groupby("cluster")["supported"].any()
+    where = ", in at least one condition" * (evidence["condition"].nunique() > 1)
+    claim = f"Flow is supported in {clusters.sum()} of {counted(len(clusters), 'cluster')}{where}."
+    detail = (
+        "Supported flow is clearly stronger than that of counts redrawn with every gene at steady "
+        "state. That rules out noise, but not a velocity model that is wrong for these genes."
+    )
+    return "supported", Finding(claim, detail)
+
+
+def leading_flows(tables: Tables) -> pd.DataFrame:
+    """The flows between clusters that stand above uniform scores in gene space, largest first."""
+    flows = tables["cluster_flows"]
+    between = (flows["space"] == "genes") & (flows["source"] != flows["target"])
+    return flows[between & (flows["excess"] >= LEAST_EXCESS)].sort_values("excess", ascending=False)
+
+
+def routes(tables: Tables) -> list[dict[str, Any]]:
+    """For each condition: the clusters that each supported one leads to, and the unsupported."""
+    flows, result = leading_flows(tables), []
+    for condition, rows in tables["cluster_evidence"].groupby("condition", sort=False):
+        shown = rows["supported"] | ~rows["tested"].any()
+        targets = flows[flows["condition"] == condition].groupby("source", observed=True)["target"]
+        found = {source: list(names) for source, names in targets}
+        sources = rows["cluster"][shown]
+        result.append(
+            {
+                "condition": condition,
+                "leads": {name: listed(found[name], 3) for name in sources if name in found},
+                "staying": listed((name for name in sources if name not in found), 12),
+                "unsupported": listed(rows["cluster"][~shown], 12),
+            }
+        )
+    return result
+
+
+def differences(tables: Tables) -> list[Finding]:
+    """What differs between each pair of conditions."""
+    evidence, findings = tables["cluster_evidence"], []
+    noise = evidence[evidence["tested"] & ~evidence["supported"]]
+    unsupported = set(zip(noise["cluster"], noise["condition"], strict=True))
+    pairs = tables["condition_comparison"].groupby(["condition_a", "condition_b"], sort=False)
+    for (a, b), rows in pairs:
+        tested, title = rows.dropna(subset="q_value"), f"{b} against {a}"
+        found = tested[tested["q_value"] < SIGNIFICANT]
+        if tested.empty:
+            reasons = "; ".join(rows["note"].unique())
+            findings.append(Finding(f"{title}: not tested.", f"{reasons.capitalize()}."))
+            continue
+        kinds: dict[str, list[str]] = {}
+        for row in found.sort_values("effect", ascending=False).itertuples():
+            neither = {(row.cluster, a), (row.cluster, b)} <= unsupported
+            kind = "different, though supported in neither," if neither else change(row)
+            kinds.setdefault(kind, []).append(row.cluster)
+        sentences = [f"In {b} it is {kind} in {listed(names)}." for kind, names in kinds.items()]
+        if found.empty:
+            claim = f"{title}: no difference was found in {counted(len(tested), 'cluster')}."
+            sentences.append("With few replicates, a small difference can be missed.")
+        else:
+            share = f"{len(found)} of {counted(len(tested), 'cluster')}"
+            claim = f"{title}: flow differs in {share} (q < {SIGNIFICANT})."
+        if len(tested) < len(rows):
+            sentences.append(f"Not tested: {listed(rows['cluster'].drop(tested.index))}.")
+        findings.append(Finding(claim, " ".join(sentences)))
+    return findings
+
+
+def change(row: Any) -> str:
+    """How a cluster's flow in the second condition departs from that in the first."""
+    if row.speed_b < WEAK * row.speed_a:
+        return "much weaker"
+    if row.speed_a < WEAK * row.speed_b:
+        return "much stronger"
+    kinds = {
+        "weaker": row.speed_a > STRENGTH_FOLD * row.speed_b,
+        "stronger": row.speed_b > STRENGTH_FOLD * row.speed_a,
+        "turned": TURN <= row.angle < REVERSAL,
+        "reversed": row.angle >= REVERSAL,
+    }
+    return listed(kind for kind, holds in kinds.items() if holds) or "slightly changed"
