@@ -76,6 +76,9 @@ def streamlines(Z: np.ndarray, U: np.ndarray, solid: np.ndarray, gap: float) -> 
     """
     grid = to_grid(Z, np.column_stack([U, solid]), gap / 2, reach=1.3)
     seeds = Z[one_per_square(Z, gap / 2)]
+    # Seeds with the most others around go first, so that lines follow a strand's middle.
+    crowd = KDTree(seeds).query_ball_point(seeds, 1.2 * gap, return_length=True)
+    seeds = seeds[np.argsort(-crowd, kind="stable")]
     start = grid.at(seeds)
     still = STILL * np.linalg.norm(U, axis=1).max()
     moving = np.linalg.norm(start[:, :2], axis=1) > still
@@ -99,7 +102,7 @@ def streamlines(Z: np.ndarray, U: np.ndarray, solid: np.ndarray, gap: float) -> 
 
 
 def spaced(paths: np.ndarray, gap: float) -> list[tuple[int, np.ndarray]]:
-    """Each path, longest first, cut to the stretch around its seed that is clear of the others."""
+    """Each path in turn, cut to the stretch around its seed that is clear of the others."""
     known = np.isfinite(paths[:, :, 0])
     if not known.any():
         return []
@@ -150,14 +153,14 @@ def label_places(Z: np.ndarray, anchors: np.ndarray, sizes: np.ndarray) -> np.nd
     marks = Z[one_per_square(Z, line / 2)]
     angles = np.linspace(0, 2 * np.pi, 16, endpoint=False)
     around = np.column_stack([np.sin(angles), np.cos(angles)])
-    distances = np.repeat([0, 0.5, 1, 1.5, 2, 2.75], len(around))
+    distances = np.repeat([0, 0.5, 1, 1.5, 2, 2.75, 3.5], len(around))
     directions = np.tile(around, (len(distances) // len(around), 1))
     places = np.empty(anchors.shape)
     for number, (anchor, size) in enumerate(zip(anchors, sizes, strict=True)):
         options = anchor + directions * (
             (distances[:, None] > 0) * size / 2 + distances[:, None] * line
         )
-        near = marks[(np.abs(marks - anchor) < size + 4 * line).all(1)]
+        near = marks[(np.abs(marks - anchor) < size + 5 * line).all(1)]
         covered = (np.abs(near - options[:, None]) < size / 2 + line / 3).all(2).sum(1)
         clashes = np.abs(places[:number] - options[:, None]) < (sizes[:number] + size) / 2
         outside = np.maximum(Z.min(0) - options + size / 2, options + size / 2 - Z.max(0)).clip(0)

@@ -46,10 +46,10 @@ class Scene:
         moving, U = readable(U, self.speed)
         if not moving.any():
             return
-        shape = {"width": 0.003 * self.extent, "headwidth": 4, "headlength": 4.5}
-        place = {"angles": "xy", "units": "xy", "scale_units": "xy", "scale": 1, "pivot": "middle"}
+        look: dict[str, Any] = {"width": 0.003 * self.extent, "headwidth": 4, "headlength": 4.5}
+        look |= {"angles": "xy", "units": "xy", "scale_units": "xy", "scale": 1, "pivot": "middle"}
         arrows = *Z[moving].T, *(U * longest * self.extent).T, solid[moving].round()
-        self.ax.quiver(*arrows, headaxislength=4, **shape, **place, **SUPPORT)
+        self.ax.quiver(*arrows, headaxislength=4, **look, **SUPPORT)
 
 
 def stream(
@@ -103,8 +103,8 @@ def cell_arrows(
 ) -> Axes:
     """The arrows of single cells, chosen far enough apart to be read. Options as for `stream`."""
     scene = set_scene(adata, ax, condition, **options)
-    some = apart(scene.Z, 0.025 * scene.extent)
-    scene.arrows(scene.Z[some], scene.U[some], scene.solid[some], 0.032)
+    some = apart(scene.Z, 0.028 * scene.extent)
+    scene.arrows(scene.Z[some], scene.U[some], scene.solid[some], 0.04)
     return scene.ax
 
 
@@ -122,10 +122,10 @@ def flow_3d(
     ax.computed_zorder = False  # keeps the arrows in front of the cells
     style.draw_cells(ax, adata, Z, cells, size=0.4)
     extent = np.ptp(Z, axis=0).max()
-    some = cells[apart(Z[cells], 0.07 * extent)]
+    some = cells[apart(Z[cells], 0.05 * extent)]
     some = some[capped_sample(len(some), 250, 0)]
     moving, arrows = readable(U[some], fast(U))
-    some, arrows = some[moving], arrows * 0.075 * extent
+    some, arrows = some[moving], arrows * 0.07 * extent
     solid = solid_cells(adata, fade)[some]
     for chosen, colour in [(solid, style.INK), (~solid, style.FADED)]:
         if chosen.any():
@@ -137,6 +137,9 @@ def flow_3d(
                 arrow_length_ratio=0.45,
             )
     ax.set(aspect="equal", xticklabels=[], yticklabels=[], zticklabels=[])
+    ax.locator_params(nbins=4)
+    for axis in (ax.xaxis, ax.yaxis, ax.zaxis):
+        axis.set_pane_color("#fafafa")
     caption(ax, adata, cells, condition)
     if legend:
         style.add_legend(ax, style.cluster_key(adata, numbered=False) + flow_key(adata, fade))
@@ -194,7 +197,7 @@ def draw_map(ax: Axes, adata: AnnData, Z: np.ndarray, cells: np.ndarray) -> dict
     margin = 0.04 * np.ptp(Z, axis=0).max()
     low, high = Z.min(0) - margin, Z.max(0) + margin
     # Layout has yet to give the Axes its size, and will make it a little larger than this.
-    inches = 1.1 * ax.get_position().size * ax.figure.bbox.size / ax.figure.dpi
+    inches = 1.1 * np.array(ax.bbox.size) / ax.figure.dpi
     anchors, places, sizes = name_places(adata, Z, ((high - low) / inches).max() / 72 * NAME_POINTS)
     clusters, names, colours = (
         adata.obs["clusters"].array,
@@ -204,8 +207,9 @@ def draw_map(ax: Axes, adata: AnnData, Z: np.ndarray, cells: np.ndarray) -> dict
     present = np.unique(clusters.codes[cells])
     for code in present:
         patch = {"boxstyle": "round,pad=0.15", "fc": "#ffffffd9", "ec": colours[code], "lw": 0.8}
-        look = {"ha": "center", "va": "center", "size": NAME_POINTS, "zorder": 5, "bbox": patch}
-        ax.text(*places[code], style.literal(names[code]), in_layout=False, **look)
+        look: dict[str, Any] = {"ha": "center", "va": "center", "size": NAME_POINTS, "zorder": 5}
+        x, y = places[code]
+        ax.text(x, y, style.literal(names[code]), bbox=patch, in_layout=False, **look)
     leaders = list(np.stack([anchors, places], axis=1)[present])
     inks = [colours[code] for code in present]
     ax.add_collection(LineCollection(leaders, colors=inks, linewidths=0.8, zorder=0.5))

@@ -66,7 +66,7 @@ def cells_of(adata: AnnData, condition: str | None) -> np.ndarray:
 
 
 def draw_cells(
-    ax: Axes, adata: AnnData, points: np.ndarray, cells: np.ndarray, *, size: float = 1.0
+    ax: Any, adata: AnnData, points: np.ndarray, cells: np.ndarray, *, size: float = 1.0
 ) -> None:
     """Scatter `cells`, coloured by cluster, in an order that hides no cluster."""
     cells = np.random.default_rng(0).permutation(cells[capped_sample(len(cells), MOST_POINTS, 0)])

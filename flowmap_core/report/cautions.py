@@ -6,7 +6,7 @@ import numpy as np
 from anndata import AnnData
 
 from flowmap_core.keys import diagnostic
-from flowmap_core.report.verdict import Finding, Tables
+from flowmap_core.report.verdict import REVERSAL, SIGNIFICANT, Finding, Tables
 from flowmap_core.report.words import groups, listed
 
 FEWEST_COUNTS, LEAST_OF_TYPICAL = 1000, 0.5
@@ -20,7 +20,12 @@ def cautions(adata: AnnData) -> list[Finding]:
     results = adata.uns["flowmap"]
     tables = results["tables"]
     normalised = any(record["normalised"] for record in results["inputs"].values())
-    return [*of_cohort(adata), *of_samples(tables, normalised), *of_clusters(tables)]
+    return [
+        *of_cohort(adata),
+        *of_samples(tables, normalised),
+        *of_clusters(tables),
+        *of_reversals(tables),
+    ]
 
 
 def of_cohort(adata: AnnData) -> Iterator[Finding]:
@@ -70,7 +75,7 @@ def of_samples(tables: Tables, normalised: bool) -> Iterator[Finding]:
         (
             qc["mixing"] < LEAST_MIXING,
             "Samples that lie apart from the others",
-            "Their cells have few neighbours from other samples, through biology or a batch effect.",
+            "Few of their neighbours are from other samples, through biology or a batch effect.",
         ),
         (
             qc["odd_one_out"],
@@ -112,3 +117,17 @@ def of_clusters(tables: Tables) -> Iterator[Finding]:
     for failed, claim, detail in checks:
         if failed.any():
             yield Finding(f"{claim} in {groups(rows[failed])}.", detail)
+
+
+def of_reversals(tables: Tables) -> Iterator[Finding]:
+    rows = tables["condition_comparison"]
+    rows = rows[(rows["q_value"] < SIGNIFICANT) & (rows["angle"] >= REVERSAL)]
+    weaker = rows["condition_a"].where(rows["speed_a"] < rows["speed_b"], rows["condition_b"])
+    rows = rows.assign(condition=weaker)[["cluster", "condition"]].drop_duplicates()
+    rows = rows.merge(tables["cluster_evidence"].query("supported"))
+    if len(rows):
+        yield Finding(
+            f"Flow that runs against another condition's may be a stall: {groups(rows)}.",
+            "Steady-state ratios are fitted to the whole cohort, so cells at rest can seem to "
+            "move backwards.",
+        )

@@ -121,9 +121,9 @@ def of_clusters(adata: AnnData) -> dict[str, Table]:
     flows = rows[[*GROUP, "faded"]].merge(flows.rename(columns={"source": "cluster"}))
     ends = {"cluster": ("From", TEXT), "target": ("To", TEXT), "condition": ("Condition", TEXT)}
     scores = {
+        "excess": ("Excess", THREE),
         "score": ("Score", THREE),
         "uniform_score": ("If uniform", THREE),
-        "excess": ("Excess", THREE),
     }
     expected = tables["expected_transitions"].rename(columns={"source": "cluster"})
     boundary = {
@@ -185,12 +185,12 @@ def of_replicates(adata: AnnData) -> dict[str, Table]:
         "cluster": ("Cluster", TEXT),
         "condition_a": ("A", TEXT),
         "condition_b": ("B", TEXT),
+        "effect": ("Effect", THREE),
+        "q_value": ("q", "{:.2g}"),
         "replicates": ("Replicates", TEXT),
         "speed_a": ("Flow in A", THREE),
         "speed_b": ("Flow in B", THREE),
         "angle": ("Angle", "{:.0f}°"),
-        "effect": ("Effect", THREE),
-        "q_value": ("q", "{:.2g}"),
         "note": ("Note", TEXT),
     }
     return {

@@ -43,7 +43,7 @@ def render(
         genes=int(adata.var["velocity_genes"].sum()),
         dimensions=adata.obsm["X_umap"].shape[1],
         tau=adata.uns["flowmap"]["tau"],
-        least_excess=verdict.LEAST_EXCESS,
+        least_fold=verdict.LEAST_FOLD,
         state=state,
         headline=headline,
         routes=verdict.routes(tables),
@@ -76,4 +76,4 @@ def inline_png(path: Path) -> str:
 def bokeh_script(name: str) -> str:
     """One of Bokeh's bundles, found without the second that importing Bokeh takes."""
     path = distribution("bokeh").locate_file(f"bokeh/server/static/js/{name}.min.js")
-    return re.sub(r"<(?=/script|!--)", r"\\x3C", path.read_text(encoding="utf-8"))
+    return re.sub(r"<(?=/script|!--)", r"\\x3C", Path(str(path)).read_text(encoding="utf-8"))

@@ -10,7 +10,9 @@ from flowmap_core.report.words import counted, listed
 
 Tables = Mapping[str, pd.DataFrame]
 
-LEAST_EXCESS = 0.02  # of a cluster's score, above uniform, before it is said to lead somewhere
+# A cluster leads to another if its score there is this many times the uniform one, by an excess
+# that is neither tiny nor dwarfed by its largest. The excess alone shrinks as cohorts grow.
+LEAST_FOLD, LEAST_EXCESS, LEAST_OF_LARGEST = 1.2, 0.002, 0.1
 SIGNIFICANT = 0.05
 STRENGTH_FOLD, TURN, REVERSAL = 1.5, 30, 120
 WEAK = 1 / 3  # of the other condition's flow; the direction of less than this means little
@@ -37,7 +39,8 @@ def headline(evidence: pd.DataFrame) -> tuple[str, Finding]:
         )
         return "none", Finding("No flow is supported.", detail)
     clusters = evidence.groupby("cluster")["supported"].any()
-    where = ", in at least one condition" * (evidence["condition"].nunique() > 1)
+    mixed = (evidence.groupby("cluster")["supported"].nunique() > 1).any()
+    where = ", in at least one condition" if mixed else ""
     claim = f"Flow is supported in {clusters.sum()} of {counted(len(clusters), 'cluster')}{where}."
     detail = (
         "Supported flow is clearly stronger than that of counts redrawn with every gene at steady "
@@ -49,8 +52,11 @@ def headline(evidence: pd.DataFrame) -> tuple[str, Finding]:
 def leading_flows(tables: Tables) -> pd.DataFrame:
     """The flows between clusters that stand above uniform scores in gene space, largest first."""
     flows = tables["cluster_flows"]
-    between = (flows["space"] == "genes") & (flows["source"] != flows["target"])
-    return flows[between & (flows["excess"] >= LEAST_EXCESS)].sort_values("excess", ascending=False)
+    flows = flows[(flows["space"] == "genes") & (flows["source"] != flows["target"])]
+    largest = flows.groupby(["condition", "source"], observed=True)["excess"].transform("max")
+    clear = flows["excess"] >= (LEAST_OF_LARGEST * largest).clip(LEAST_EXCESS)
+    clear &= flows["score"] >= LEAST_FOLD * flows["uniform_score"]
+    return flows[clear].sort_values("excess", ascending=False)
 
 
 def routes(tables: Tables) -> list[dict[str, Any]]:
@@ -83,20 +89,21 @@ def differences(tables: Tables) -> list[Finding]:
         found = tested[tested["q_value"] < SIGNIFICANT]
         if tested.empty:
             reasons = "; ".join(rows["note"].unique())
-            findings.append(Finding(f"{title}: not tested.", f"{reasons.capitalize()}."))
+            findings.append(Finding(f"{title}: not tested.", f"Reason: {reasons}."))
             continue
         kinds: dict[str, list[str]] = {}
         for row in found.sort_values("effect", ascending=False).itertuples():
             neither = {(row.cluster, a), (row.cluster, b)} <= unsupported
             kind = "different, though supported in neither," if neither else change(row)
             kinds.setdefault(kind, []).append(row.cluster)
-        sentences = [f"In {b} it is {kind} in {listed(names)}." for kind, names in kinds.items()]
+        changes = "; ".join(f"{kind} in {listed(names)}" for kind, names in kinds.items())
+        sentences = [f"In {b} it is {changes}."] if changes else []
         if found.empty:
             claim = f"{title}: no difference was found in {counted(len(tested), 'cluster')}."
             sentences.append("With few replicates, a small difference can be missed.")
         else:
             share = f"{len(found)} of {counted(len(tested), 'cluster')}"
-            claim = f"{title}: flow differs in {share} (q < {SIGNIFICANT})."
+            claim = f"{title}: flow differs in {share} (q\xa0<\xa0{SIGNIFICANT})."
         if len(tested) < len(rows):
             sentences.append(f"Not tested: {listed(rows['cluster'].drop(tested.index))}.")
         findings.append(Finding(claim, " ".join(sentences)))

@@ -31,15 +31,16 @@ const drawDots = layer("scatter", ["x", "y", "fill_color", "size"], { fill_alpha
 const drawLines = layer("multi_line", ["xs", "ys", "line_color", "line_width"]);
 const drawHeads = layer("patches", ["xs", "ys", "fill_color"], { line_color: null });
 const drawNames = layer("text", ["x", "y", "text", "border_line_color"], {
-  text_align: "center", text_baseline: "middle", text_font_size: "12px", text_color: data.inks.solid,
+  text_align: "center", text_baseline: "middle", text_color: data.inks.solid,
+  text_font_size: byId("map").clientWidth < 500 ? "9px" : "12px",
   background_fill_color: "#ffffffd9", padding: 2, border_radius: 3,
 });
 const drawLinks = layer("segment", [...SEGMENT, "line_width", "line_alpha"], { line_color: "#b2182b" });
 const drawRings = layer("scatter", ["x", "y", "size", "fill_color"], { line_color: "#b2182b" });
 
 // Shuffled, so that no sample is drawn over all the others.
-const scatter = (cell) => Math.imul(cell + 1, 2654435761) >>> 0;
-const allCells = data.names.map((_, cell) => cell).sort((a, b) => scatter(a) - scatter(b));
+const hash = (cell) => Math.imul(cell + 1, 2654435761) >>> 0;
+const allCells = data.names.map((_, cell) => cell).sort((a, b) => hash(a) - hash(b));
 const view = { cells: allCells, condition: 0, colour: () => "grey", whole: 1 };
 const pixel = () => (xRange.end - xRange.start) / byId("map").clientWidth;
 const inkOf = (solid) => (solid ? data.inks.solid : data.inks.faded);

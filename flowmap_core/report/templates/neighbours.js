@@ -27,7 +27,7 @@ function neighbourRow({ target, cosine, score }) {
   const number = (text, more = {}) => element("td", { className: "number", ...more }, text);
   const row = element(
     "tr", {},
-    element("td", { title: labelOf(data.clusters, target) }, swatch(colourOf(data.clusters, target)), nameOf(target)),
+    element("td", { title: `${nameOf(target)} (${labelOf(data.clusters, target)})` }, swatch(colourOf(data.clusters, target)), nameOf(target)),
     number(Number.isFinite(cosine) ? cosine.toFixed(3) : "none"),
     number(score.toFixed(4), { className: "number bar", style: `--bar: ${score}` }),
   );

@@ -1,0 +1,147 @@
+"""What the report says, given the results."""
+
+import html
+import re
+from types import SimpleNamespace
+
+import numpy as np
+import pandas as pd
+import pytest
+from running import snakemake
+
+from flowmap_core.report import map_data, verdict
+from flowmap_core.report.cautions import cautions
+from flowmap_core.report.details import details
+
+
+def paragraph(path):
+    return html.unescape(re.search('<p id="paragraph">(.*?)</p>', path.read_text("utf-8"))[1])
+
+
+def test_the_toys_verdict_is_its_simulated_truth(toy):
+    tables = toy.uns["flowmap"]["tables"]
+    control = verdict.routes(tables)[0]
+    leads = {source: set(re.split(", | and ", to)) for source, to in control["leads"].items()}
+    assert leads["Progenitor"] == {"Precursor"}
+    assert leads["Precursor"] == {"Early A", "Early B"}
+    assert "Late A" in leads["Early A"]
+    assert control["staying"] == "Late A and Late B"
+    (finding,) = verdict.differences(tables)
+    assert "differs in 2 of 6 clusters" in finding.claim
+    assert set(re.findall(r"(?:Early|Late) [AB]", finding.detail)) == {"Early B", "Late B"}
+
+
+def test_an_unsupported_cluster_leads_nowhere(toy):
+    tables = toy.uns["flowmap"]["tables"]
+    evidence = tables["cluster_evidence"]
+    evidence["supported"] = evidence["cluster"] != "Precursor"
+    assert verdict.headline(evidence)[1].claim == "Flow is supported in 5 of 6 clusters."
+    for route in verdict.routes(tables):
+        assert "Precursor" not in route["leads"]
+        assert route["unsupported"] == "Precursor"
+
+
+@pytest.mark.parametrize(
+    ("speed", "angle", "expected"),
+    [
+        (0.1, 170, "much weaker"),
+        (4, 0, "much stronger"),
+        (0.5, 170, "weaker and reversed"),
+        (1, 60, "turned"),
+        (1.1, 5, "slightly changed"),
+    ],
+)
+def test_a_change_is_named(speed, angle, expected):
+    assert verdict.change(SimpleNamespace(speed_a=1, speed_b=speed, angle=angle)) == expected
+
+
+def test_an_untested_comparison_is_not_called_equal(toy):
+    tables = toy.uns["flowmap"]["tables"]
+    tables["condition_comparison"][["q_value", "note"]] = np.nan, "too few replicates"
+    expected = verdict.Finding(
+        "treated against control: not tested.", "Reason: too few replicates."
+    )
+    assert verdict.differences(tables) == [expected]
+
+
+def test_each_fault_brings_its_own_caution(toy):
+    results = toy.uns["flowmap"]
+    faults = [
+        ("sample_qc", "median_counts", 10, "Shallow samples: control1"),
+        ("sample_qc", "unspliced_share", 0.9, "An unusual share of unspliced counts: control1"),
+        ("sample_qc", "cells_kept", 3, "Most cells were dropped: control1"),
+        ("sample_qc", "mixing", 0.0, "Samples that lie apart from the others: control1"),
+        ("sample_agreement", "odd_one_out", True, "Outlying replicates: control1"),
+        ("driver_summary", "top_ten_share", 0.9, "A few genes carry the flow in Progenitor (c"),
+        ("driver_summary", "cell_cycle_share", 0.9, "Cell-cycle genes carry much of the flow in P"),
+        ("space_agreement", "agreement", 0.0, "The map and gene space disagree in Progenitor (c"),
+    ]
+
+    def claims():
+        return " ".join(finding.claim for finding in cautions(toy))
+
+    for table, column, value, expected in faults:
+        assert expected not in claims()
+        results["tables"][table].loc["0", column] = value
+        assert expected in claims()
+
+    assert not re.search("spline|evidence|stall: Progenitor", claims())
+    results["spline"]["r2"][:] = 0.2
+    results["tables"]["condition_comparison"].loc["0", ["q_value", "angle"]] = 0.001, 175
+    assert "The spline fits poorly (median held-out R² 0.20)" in claims()
+    assert "may be a stall: Progenitor" in claims()
+    for results["embedding"] in ("velocity", "refined"):
+        assert "cannot be evidence for them" in cautions(toy)[0].claim
+
+
+def test_the_funnels_end_at_what_was_analysed(toy):
+    funnel = pd.DataFrame({"outcome": ["too few counts", "kept"] * 2, "cells": [5, 900, 7, 900]})
+    toy.uns["flowmap"]["tables"]["cell_funnel"] = funnel
+    tables = details(toy)
+    assert tables["cell_funnel"].text["Left"].tolist() == ["1,812", "1,800", "1,800"]
+    assert tables["gene_funnel"].text["Left"].iloc[-1] == str(toy.var["velocity_genes"].sum())
+
+
+def test_a_sample_of_a_large_cohort_fits_the_page_and_keeps_a_rare_cluster():
+    clusters = pd.Categorical(["common"] * 99_980 + ["rare"] * 20)
+    shown = map_data.shown_cells(pd.DataFrame({"clusters": clusters, "flowmap_neighbours": 80}))
+    assert len(set(shown)) == 5000
+    assert (clusters[shown] == "rare").sum() == 20
+
+
+def test_the_methods_give_the_runs_own_numbers(toy_cohort, toy):
+    text = paragraph(toy_cohort / "report.html")
+    scvelo = toy.uns["flowmap"]["versions"]["estimate_velocity"]["scvelo"]
+    for phrase in [
+        f"This left {toy.n_obs:,} cells.",
+        f"stochastic model of scVelo {scvelo}",
+        f"{toy.var['velocity_genes'].sum()} velocity genes",
+        "(tau = 0.1)",
+        "moderated t-tests",
+    ]:
+        assert phrase in text
+    assert not re.search(r"Leiden|Scrublet| [.,]|probabilit", text)
+    numbers = [int(number) for number in re.findall(r"\[(\d+)\]", text)]
+    assert numbers == list(range(1, len(numbers) + 1))
+
+
+def test_the_methods_follow_another_route(report_of, toy):
+    results = toy.uns["flowmap"]
+    results |= {"embedding": "user", "labels": "leiden", "tau": 0.25}
+    results["parameters"]["cells"]["detect_doublets"] = True
+    toy.uns["velocity_params"]["mode"] = "imported"
+    evidence = results["tables"]["cluster_evidence"]
+    evidence[["tested", "supported", "note"]] = False, False, "the velocities were imported"
+    page = report_of(toy)
+    text = paragraph(page)
+    for phrase in ["Scrublet", "Leiden", "supplied 2-dimensional", "tau = 0.25", "was not tested"]:
+        assert phrase in text
+    assert not re.search(r"UMAP|scVelo|redrawn| [.,]", text)
+    assert "<h2>The flow was not tested against noise.</h2>" in page.read_text("utf-8")
+
+
+def test_snakemakes_own_report_has_the_page_and_captioned_figures(toy_run, tmp_path):
+    snakemake(toy_run, "--report", tmp_path / "workflow.html")
+    text = (tmp_path / "workflow.html").read_text("utf-8")
+    for phrase in ["Start here", "Streamlines of the flow", '"Figures"', '"Report"']:
+        assert phrase in text

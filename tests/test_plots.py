@@ -1,0 +1,137 @@
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib.colors import to_hex
+from matplotlib.figure import Figure
+from matplotlib.quiver import Quiver
+from matplotlib.text import Text
+from scipy.spatial.distance import cdist, pdist
+
+from flowmap_core import plots
+from flowmap_core.maths import grid
+from flowmap_core.plots import style
+from flowmap_core.steps import figures
+from flowmap_core.store import Steps
+
+LABEL = "</script><img src=x onerror=alert(1)> $a_{ β"
+SETTINGS = {"genes": [], "fade_unsupported": True}
+
+
+def axes(**options):
+    return Figure().add_subplot(**options)
+
+
+@pytest.fixture
+def ring():
+    rng = np.random.default_rng(0)
+    angle, radius = rng.uniform(0, 2 * np.pi, 5000), rng.uniform(0.6, 1, 5000)
+    Z = radius[:, None] * np.column_stack([np.cos(angle), np.sin(angle)])
+    return Z, Z[:, ::-1] * [-1, 1]
+
+
+def test_streamlines_follow_the_flow_all_round_and_keep_out_of_a_hole(ring):
+    Z, U = ring
+    lines = grid.streamlines(Z, U, Z[:, 0] > 0, 0.04)
+    for line in lines:
+        radii = np.linalg.norm(line.points, axis=1)
+        assert radii.min() > 0.55
+        assert np.ptp(radii) < 0.02
+        assert line.speed == pytest.approx(radii.mean(), abs=0.05)
+        x, y = np.vstack([line.points, line.head(0.02)[0]]).T
+        assert (np.diff(np.unwrap(np.arctan2(y, x))) > 0).all()
+        assert (line.points[:, 0] * (1 if line.solid else -1) > -0.03).all()
+    assert cdist(Z, np.vstack([line.points for line in lines])).min(1).max() < 0.1
+
+
+def test_still_cells_get_no_streamlines(ring):
+    Z, U = ring
+    assert grid.streamlines(Z, 0 * U, np.ones(len(Z)), 0.04) == []
+
+
+def test_names_leave_a_thin_strand_and_each_other_clear():
+    Z = np.column_stack([np.linspace(0, 1, 500), np.zeros(500)])
+    size = np.array([0.15, 0.03])
+    places = grid.label_places(Z, Z[[240, 250, 260]], np.tile(size, (3, 1)))
+    assert (np.abs(places[:, 1]) > size[1] / 2).all()
+    assert pdist(places / size, "chebyshev").min() >= 1
+
+
+def test_cell_arrows_are_apart_true_to_their_cells_and_never_dots(toy):
+    Z, U = toy.obsm["X_umap"], toy.obsm["velocity_umap"]
+    U[(toy.obs["clusters"] == "Progenitor").to_numpy()] = 0
+    ax = axes()
+    assert plots.cell_arrows(toy, ax=ax, condition="control") is ax
+    (arrows,) = ax.findobj(Quiver)
+    cells = cdist(arrows.XY, Z).argmin(1)
+    assert pdist(arrows.XY).min() > 0.025 * np.ptp(Z, axis=0).max()
+    assert set(toy.obs["condition"].iloc[cells]) == {"control"}
+    assert "Progenitor" not in set(toy.obs["clusters"].iloc[cells])
+    np.testing.assert_allclose(np.arctan2(arrows.V, arrows.U), np.arctan2(*U[cells].T[::-1]), 1e-4)
+
+
+@pytest.mark.parametrize(("fade", "ink"), [(True, style.FADED), (False, f"{style.INK}ff")])
+def test_unsupported_flow_is_faded_unless_asked_otherwise(toy, fade, ink):
+    toy.obs["flowmap_supported"] = False
+    ax = plots.stream(toy, ax=axes(), condition="control", fade=fade)
+    assert {to_hex(colour, True) for colour in ax.collections[-1].get_facecolors()} == {ink}
+    assert "No flow is supported" in ax.get_title()
+
+
+def test_conditions_are_never_averaged(toy):
+    with pytest.raises(ValueError, match="control"):
+        plots.stream(toy, ax=axes())
+
+
+def test_the_users_palette_is_used_everywhere(toy):
+    toy.uns["clusters_colors"] = given = [f"#{n}0{n}0ff" for n in range(1, 7)]
+    for ax in (
+        plots.grid_arrows(toy, ax=axes(), condition="treated"),
+        plots.phase_portrait(toy, toy.var_names[0], ax=axes()),
+    ):
+        assert {to_hex(colour) for colour in ax.collections[0].get_facecolors()} == set(given)
+
+
+def test_forty_clusters_get_their_own_colours_and_numbers(toy):
+    codes = np.argsort(np.argsort(toy.obsm["X_umap"][:, 0])) * 40 // toy.n_obs
+    toy.obs["clusters"] = pd.Categorical.from_codes(codes, [f"type {n}" for n in range(1, 41)])
+    ax = plots.stream(toy, ax=axes(), condition="control")
+    assert len(set(style.palette(toy))) == 40
+    assert [text.get_text() for text in ax.texts] == [str(n) for n in range(1, 41)]
+    assert ax.get_legend().get_texts()[39].get_text() == "40  type 40"
+
+
+def test_one_and_three_dimensions_are_drawn(toy):
+    Z, U = toy.obsm["X_umap"], toy.obsm["velocity_umap"]
+    toy.obsm["X_umap"], toy.obsm["velocity_umap"] = Z[:, :1], U[:, :1]
+    lines = plots.stream(toy, ax=axes(), condition="control").collections[-2].get_segments()
+    assert max(np.ptp(line[:, 1]) for line in lines) == 0
+    toy.obsm["X_umap"], toy.obsm["velocity_umap"] = Z[:, [0, 1, 1]], U[:, [0, 1, 1]]
+    ax = plots.flow_3d(toy, ax=axes(projection="3d"), condition="control")
+    ax.figure.draw_without_rendering()
+    assert len(ax.collections[1].get_segments()) > 30
+
+
+def test_a_label_is_drawn_as_it_is_in_every_figure(toy, tmp_path):
+    toy.obs["clusters"] = toy.obs["clusters"].cat.rename_categories({"Late A": LABEL})
+    table = toy.uns["flowmap"]["tables"]["condition_comparison"]
+    table["cluster"] = table["cluster"].replace("Late A", LABEL)
+    toy.write_h5ad(tmp_path / "edited.h5ad")
+    data, without = Steps(tmp_path / "edited.h5ad"), []
+    for name, figure in [
+        *figures.flow_figures(data, SETTINGS),
+        *figures.score_figures(data, SETTINGS),
+    ]:
+        figure.draw_without_rendering()
+        if not any(LABEL.replace("$", r"\$") in text.get_text() for text in figure.findobj(Text)):
+            without.append(name)
+    assert without == ["transition_diagnostics"]  # which names no cluster
+
+
+def test_pdfs_have_editable_text_and_rasterised_cells(toy_cohort):
+    pdf = (toy_cohort / "figures/stream.pdf").read_bytes()
+    assert set(re.findall(rb"/Subtype /(Type3|CIDFontType2|Image)", pdf)) == {
+        b"CIDFontType2",
+        b"Image",
+    }
