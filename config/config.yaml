@@ -53,3 +53,16 @@ figures:
   dpi: 150
   genes: [] # phase portraits to draw besides those of the top genes
   fade_unsupported: true
+
+# The optional analyses that `snakemake geometry` runs. docs/geometry.md explains each key.
+geometry:
+  smoothing: 0.0001 # of the continuous field
+  resamples: 20 # refits that test each fixed point
+  paths: [] # [source, target] pairs of labels or cell names; empty chooses from the cluster flows
+  fates: [] # labels of the terminal clusters; empty takes those in which the flow ends
+  new_cells: null # an .h5ad file of cells to place on each cohort's spline
+  # These two change the embedding of the whole run, which then is no evidence for the velocities.
+  velocity_embedding: false
+  velocity_weight: 1.0
+  refine: false
+  refine_weight: 1.0

@@ -67,6 +67,21 @@ class Spline:
             gradient[:, axis, count + axis] = 1 / self.scale
         return gradient
 
+    def hessian(self, Z: Any) -> np.ndarray:
+        """(n, p, d, d) second derivatives of each gene."""
+        return np.moveaxis(np.tensordot(self.basis_hessian(Z), self.coefficients, 1), 3, 1)
+
+    def basis_hessian(self, Z: Any) -> np.ndarray:
+        """(n, d, d, k + d + 1) second derivatives of the basis, continuous at control points."""
+        points = self.standardise(Z)
+        count, dimensions = self.centres.shape
+        hessian = np.zeros((len(points), dimensions, dimensions, len(self.coefficients)))
+        offsets = points[:, :, None] - self.centres.T
+        distance = cdist(points, self.centres)[:, None]
+        hessian[..., :count] = offsets[:, :, None] * ratio(offsets, distance)[:, None]
+        hessian[:, range(dimensions), range(dimensions), :count] += distance
+        return hessian * (3 / self.scale**2)
+
     def of_genes(self, columns: Any) -> "Spline":
         """The same spline, for only the genes at those positions."""
         return replace(self, coefficients=self.coefficients[:, columns], r2=self.r2[columns])

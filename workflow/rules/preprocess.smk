@@ -26,10 +26,22 @@ rule preprocess:
         " --threads {threads} --log {log:q}"
 
 
+GEOMETRY = RUN.config["geometry"]
+EMBEDDED_WITH_VELOCITY = GEOMETRY["velocity_embedding"] or GEOMETRY["refine"]
+LAYOUT_KEYS = ["spline", "geometry.smoothing", "geometry.refine", "geometry.refine_weight"]
+LAYOUT_KEYS += ["geometry.velocity_embedding", "geometry.velocity_weight"]
+
+
+def velocity_to_embed(wildcards):
+    """Usually nothing, so that the embedding and the velocities are made side by side."""
+    return expand(VELOCITY, cohort=wildcards.cohort) if EMBEDDED_WITH_VELOCITY else []
+
+
 rule embed:
     """Lay the cells out with UMAP, or take the user's embedding."""
     input:
         cells=rules.preprocess.output.step,
+        velocity=velocity_to_embed,
     output:
         step=COHORT / "steps/embedding.h5",
     log:
@@ -41,8 +53,8 @@ rule embed:
         mem_mb=scaled(1000, 1),
         runtime=scaled(10, 0.01),
     params:
-        script=script("embed"),
-        settings=settings("seed", "embedding"),
+        script=script("embed_with_velocity" if EMBEDDED_WITH_VELOCITY else "embed"),
+        settings=settings("seed", "embedding", *(LAYOUT_KEYS if EMBEDDED_WITH_VELOCITY else [])),
     shell:
         "{params.script:q} --steps {input:q} --settings {params.settings:q}"
         " --out {output.step:q} --log {log:q}"

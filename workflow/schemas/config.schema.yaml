@@ -147,3 +147,37 @@ properties:
         maxItems: 24
       fade_unsupported:
         type: boolean
+
+  geometry:
+    type: object
+    additionalProperties: false
+    properties:
+      smoothing:
+        type: number
+        exclusiveMinimum: 0
+        description: Give a positive number, such as 0.0001.
+      resamples:
+        type: integer
+        minimum: 1
+        maximum: 1000
+      paths:
+        type: array
+        items:
+          <<: *names
+          minItems: 2
+          maxItems: 2
+          uniqueItems: true
+          description: Give each path as two different labels or cell names, [source, target].
+      fates: *names
+      new_cells:
+        type: [string, "null"]
+        minLength: 1
+        description: Give the path of an .h5ad file, or null.
+      velocity_embedding:
+        type: boolean
+      velocity_weight: &weight
+        type: number
+        minimum: 0
+      refine:
+        type: boolean
+      refine_weight: *weight

@@ -1,0 +1,1 @@
+"""The optional geometry steps. docs/geometry.md describes their results."""

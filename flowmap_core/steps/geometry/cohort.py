@@ -1,0 +1,128 @@
+"""What the analyses share: a cohort split into conditions, and the form of a result."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+from scipy import sparse
+from scipy.spatial import KDTree
+
+from flowmap_core.geometry.flow import Flow, weighted
+from flowmap_core.keys import cell_groups, conditions, diagnostic
+from flowmap_core.maths.arrays import capped_sample
+from flowmap_core.maths.spline import Spline
+from flowmap_core.steps.spline import read_spline
+from flowmap_core.store import Steps
+
+NEARBY_CELLS = 15
+GENE_CELLS = 500  # of each cluster, for the results that have a row for each gene
+
+
+@dataclass(frozen=True)
+class Finding:
+    """An analysis's section of the report. `draw` is called later, under the figures' style."""
+
+    title: str
+    summary: str
+    how_to_read: str
+    draw: Callable[[], Figure]
+
+
+@dataclass(frozen=True)
+class Part:
+    """The cells of one condition. No analysis mixes them with those of another."""
+
+    condition: str
+    cells: np.ndarray
+    Z: np.ndarray
+    labels: pd.DataFrame
+
+    @cached_property
+    def tree(self) -> KDTree:
+        return KDTree(self.Z)
+
+    def nearby(self, points: np.ndarray, count: int = NEARBY_CELLS) -> np.ndarray:
+        """(n, count) positions in this part of the cells nearest to each point."""
+        return self.tree.query(points, count)[1]
+
+    def describe(self, points: np.ndarray) -> pd.DataFrame:
+        """The commonest cluster around each point, whether its flow is supported, and the point."""
+        near = self.nearby(points)
+        clusters = self.labels["cluster"].cat.codes.to_numpy()[near]
+        votes = (clusters[:, :, None] == clusters[:, None]).sum(2)
+        table = self.labels.iloc[near[np.arange(len(near)), votes.argmax(1)]]
+        return table.reset_index(drop=True).astype({"cluster": str}).assign(**axes("umap", points))
+
+    def samples(self, seed: int) -> Iterator[tuple[dict[str, Any], np.ndarray]]:
+        """Each cluster's labels, and the positions of some of its cells."""
+        for rows in self.labels.groupby("cluster", observed=True).indices.values():
+            some = rows[capped_sample(len(rows), GENE_CELLS, seed)]
+            yield self.labels.iloc[rows[0]].to_dict(), self.Z[some]
+
+
+class Cohort:
+    def __init__(self, data: Steps) -> None:
+        self.data, self.adata = data, data.annotations()
+        self.Z = np.asarray(self.adata.obsm["X_umap"], np.float64)
+        self.U = np.asarray(self.adata.obsm["velocity_umap"], np.float64)
+        genes = data.var[data.var["velocity_genes"]]
+        self.genes, self.weights = genes.index, genes[diagnostic("weight")].to_numpy()
+        self.spline = read_spline(data)
+        condition = conditions(data.obs)
+        self.labels = data.obs[["clusters"]].rename(columns={"clusters": "cluster"})
+        self.labels["condition"] = condition.astype(str)
+        self.labels["supported"] = data.obs[diagnostic("supported")]
+        members = {name: np.flatnonzero(condition == name) for name in condition.categories}
+        self.parts = [
+            Part(name, cells, self.Z[cells], self.labels.iloc[cells])
+            for name, cells in members.items()
+        ]
+
+    def flows(self) -> Iterator[tuple[Part, Flow]]:
+        """Each condition, with the field that the first analysis fitted to it."""
+        surface = weighted(self.spline, self.weights)
+        for number, part in enumerate(self.parts):
+            yield part, Flow(surface, Spline(**self.data[f"uns/flowmap/fields/{number}"]), part.Z)
+
+    def matrix(self, name: str, part: Part) -> sparse.csr_matrix:
+        """A matrix in ``obsp``, among one condition's cells."""
+        whole = self.data[f"obsp/{name}"]
+        return whole if len(self.parts) == 1 else whole[part.cells][:, part.cells]
+
+    def table(self, name: str) -> pd.DataFrame:
+        """A table that an earlier step made."""
+        return self.data[f"uns/flowmap/tables/{name}"]
+
+    def per_cell(self, values: pd.DataFrame) -> pd.DataFrame:
+        """`values`, which have a row for each cell, after the cells' names and labels."""
+        table = pd.concat([self.labels, values.set_axis(self.labels.index)], axis=1)
+        return table.rename_axis("cell").reset_index()
+
+    def per_cluster(self, values: pd.DataFrame, how: str = "median") -> pd.DataFrame:
+        """A summary of `values` over each cluster in each condition."""
+        group, table = cell_groups(self.data.obs)
+        table["supported"] = self.labels["supported"].groupby(group).first()
+        return table.join(values.groupby(group).agg(how))
+
+
+def axes(name: str, points: np.ndarray) -> dict[str, np.ndarray]:
+    """A numbered column for each axis."""
+    return {f"{name}_{axis}": values for axis, values in enumerate(points.T, 1)}
+
+
+def place(row: Any, name: str = "cluster") -> str:
+    """A row's cluster in words, with its condition and a mark if its flow is unsupported."""
+    notes = [row["condition"], "" if row["supported"] else "not supported"]
+    return f"{row[name]} ({', '.join(filter(None, notes))})" if any(notes) else str(row[name])
+
+
+def listed(items: list[str], most: int = 8) -> str:
+    """
+    >>> listed(["a", "b", "c"], 2)
+    'a; b; and 1 more'
+    """
+    return "; ".join(items[:most] + [f"and {len(items) - most} more"] * (len(items) > most))

@@ -1,0 +1,153 @@
+"""Pseudotime, and CellRank's absorption scores for the places where the flow ends."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+from scipy import sparse
+
+from flowmap_core.errors import InputError
+from flowmap_core.geometry.pseudotime import pseudotime
+from flowmap_core.maths.graph import neighbour_matrix
+from flowmap_core.plots import geometry as plots
+from flowmap_core.steps.geometry.cohort import Cohort, Finding, Part, listed, place
+from flowmap_core.steps.geometry.field import STABLE
+from flowmap_core.store import StepWriter
+
+ORDERED = 0.5  # the least share of the flow that an ordering must explain to be worth reading
+TERMINAL_CELLS = 30
+LEAK = 1e-7  # at each step: far too little to matter to a walk that is getting anywhere
+DENSE_CELLS = 4000  # CellRank's direct solver makes the chain a dense matrix
+TAUS = {"score": 1.0, "half_tau": 0.5, "double_tau": 2.0}
+
+
+def order_cells(cohort: Cohort, step: StepWriter, settings: Mapping[str, Any]) -> Finding:
+    values = pd.DataFrame(np.nan, range(len(cohort.Z)), ["pseudotime", "explained"])
+    notes = []
+    for part, flow in cohort.flows():
+        times, explained = pseudotime(flow, cohort.matrix("connectivities", part))
+        values.iloc[part.cells] = np.column_stack([times, np.full(len(times), explained)])
+        where = f" in {part.condition}" if part.condition else ""
+        warning = "" if explained >= ORDERED else ", so it means little: the flow circles"
+        notes.append(f"{explained:.0%} of the flow{where}{warning}")
+    step.tables["pseudotime_cells"] = cohort.per_cell(values[["pseudotime"]])
+    step.tables["pseudotime"] = cohort.per_cluster(values).sort_values(["condition", "pseudotime"])
+    return Finding(
+        "Pseudotime",
+        f"One ordering of the cells explains {listed(notes)}.",
+        "Pseudotime is the distance travelled along the field in gene space, from 0 to 1 in each "
+        "condition. It uses no root cell, and is no clock time. Small dots have no supported "
+        "flow. The table has each cluster's median.",
+        lambda: plots.cell_maps(cohort.adata, values[["pseudotime"]], (0, 1)),
+    )
+
+
+def score_fates(cohort: Cohort, step: StepWriter, settings: Mapping[str, Any]) -> Finding:
+    tau, named = float(cohort.data["uns/flowmap/tau"]), settings["geometry"]["fates"]
+    scores: dict[tuple[str, str], np.ndarray] = {}
+    for part in cohort.parts:
+        states = named_states(cohort, part, named) if named else found_states(cohort, part)
+        if not states:
+            continue
+        T = cohort.matrix("T_fwd", part)
+        for variant, factor in TAUS.items():
+            result = absorption_scores(with_tau(T, factor), list(states.values()))
+            for fate, column in zip(states, result.T, strict=True):
+                whole = scores.setdefault((fate, variant), np.full(len(cohort.Z), np.nan))
+                whole[part.cells] = column
+    fates = list(dict.fromkeys(fate for fate, _ in scores))
+    table = step.tables["fates"] = fate_table(cohort, scores, fates, tau)
+    values = pd.DataFrame({f"to {f}": scores[f, "score"] for f in fates}, range(len(cohort.Z)))
+    step.tables["fate_cells"] = cohort.per_cell(values)
+    summary = "The flow has no stable sink or end point. To score fates, set geometry.fates."
+    if fates:
+        ends = [place(row) for _, row in table[table["cluster"] == table["fate"]].iterrows()]
+        moved = table[["half_tau", "double_tau"]].sub(table["score"], axis=0).abs().max()
+        summary = (
+            f"Terminal states: {listed(ends)}. These scores are for tau = {tau:g}. A cluster's "
+            f"mean score moves by up to {moved.iloc[0]:.2f} at half of that, and by up to "
+            f"{moved.iloc[1]:.2f} at twice it."
+        )
+        summary += " With one terminal state, the scores tell no cells apart." * (len(fates) == 1)
+    return Finding(
+        "Fate scores",
+        summary,
+        "CellRank computes where a random walk on T_fwd is absorbed. That chain is not "
+        "calibrated, so the scores rank a cell's fates and are not probabilities of its future. "
+        "Small dots have no supported flow, and grey ones have no score.",
+        lambda: plots.cell_maps(cohort.adata, values, (0, 1)),
+    )
+
+
+def found_states(cohort: Cohort, part: Part) -> dict[str, np.ndarray]:
+    """The cells around each stable point that attracts the flow, gathered by cluster."""
+    points = cohort.table("fixed_points")
+    chosen = (points["role"] == "attracts") & (points["stability"] >= STABLE)
+    states = {}
+    for name, rows in points[chosen & (points["condition"] == part.condition)].groupby("cluster"):
+        count = min(TERMINAL_CELLS, len(part.cells) // 10)
+        states[name] = np.unique(part.nearby(rows.filter(like="umap_").to_numpy(), count))
+    return states
+
+
+def named_states(cohort: Cohort, part: Part, names: Sequence[str]) -> dict[str, np.ndarray]:
+    """The cells of each named cluster that are latest in pseudotime."""
+    clusters = part.labels["cluster"]
+    if unknown := [name for name in names if name not in clusters.cat.categories]:
+        raise InputError(
+            f"geometry.fates: no cluster is called {unknown[0]}. The clusters are "
+            f"{', '.join(clusters.cat.categories)}."
+        )
+    order = np.argsort(-cohort.table("pseudotime_cells")["pseudotime"].to_numpy()[part.cells])
+    states = {name: order[clusters.to_numpy()[order] == name][:TERMINAL_CELLS] for name in names}
+    return {name: cells for name, cells in states.items() if len(cells)}
+
+
+def with_tau(T: sparse.csr_matrix, factor: float) -> sparse.csr_matrix:
+    """The scores at `factor` times tau: a softmax's temperature acts as a power."""
+    return stochastic(T.power(1 / factor))
+
+
+def stochastic(T: Any) -> sparse.csr_matrix:
+    return sparse.csr_matrix(sparse.diags(1 / np.asarray(T.sum(1)).ravel()) @ T)
+
+
+def absorption_scores(T: sparse.csr_matrix, states: Sequence[np.ndarray]) -> np.ndarray:
+    """(n, states) CellRank's scores. A row sums to under 1 if walks get trapped elsewhere.
+
+    CellRank refuses a chain with a trap, and a score that rounding has made negative. So every
+    cell leaks equally to each state and to one extra state, whose score is then subtracted.
+    """
+    import cellrank  # slow to import, and in no other analysis's environment
+
+    cells, names = T.shape[0], [f"state{number}" for number in range(len(states) + 1)]
+    owner = np.full(cells + 1, -1)
+    for number, members in enumerate([*states, np.array([cells])]):
+        owner[members] = number
+    exits = np.tile([np.argmax(owner == n) for n in range(len(names))], (cells + 1, 1))
+    leaks = neighbour_matrix(exits, np.full(exits.shape, LEAK), cells + 1)
+    chain = stochastic(sparse.block_diag([T, [[1.0]]]) + leaks)
+    adata = AnnData(sparse.csr_matrix((cells + 1, 1), dtype=np.float32))
+    estimator = cellrank.estimators.GPCCA(cellrank.kernels.PrecomputedKernel(chain, adata=adata))
+    labels = pd.Series(pd.Categorical.from_codes(owner, names), adata.obs_names)
+    estimator.set_terminal_states(labels)
+    solver = "direct" if cells <= DENSE_CELLS else "gcrotmk"
+    options = {"use_petsc": False, "n_jobs": 1, "show_progress_bar": False}
+    estimator.compute_fate_probabilities(solver=solver, tol=1e-10, **options)
+    scores = np.asarray(estimator.fate_probabilities[names].X)[:-1]
+    return (scores[:, :-1] - scores[:, -1:]).clip(0)
+
+
+def fate_table(
+    cohort: Cohort, scores: Mapping[tuple[str, str], np.ndarray], fates: list[str], tau: float
+) -> pd.DataFrame:
+    """Each cluster's mean score for each fate, at each tau."""
+    tables = []
+    for fate in fates or [""]:  # without fates, only the columns are left
+        columns = {variant: scores.get((fate, variant), np.nan) for variant in TAUS}
+        table = cohort.per_cluster(pd.DataFrame(columns, range(len(cohort.Z))), "mean")
+        table.insert(4, "fate", fate)
+        tables.append(table.assign(tau=tau))
+    return pd.concat(tables).dropna(subset="score")

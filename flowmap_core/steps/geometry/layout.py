@@ -1,0 +1,104 @@
+"""The embedding step, when it is asked to use the velocities."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from flowmap_core.errors import InputError
+from flowmap_core.geometry.flow import SMOOTHING, fit_flow
+from flowmap_core.geometry.neighbours import velocity_neighbours
+from flowmap_core.geometry.placement import refine_embedding
+from flowmap_core.keys import conditions, diagnostic
+from flowmap_core.maths import pca
+from flowmap_core.maths.arrays import capped_sample
+from flowmap_core.maths.field import calibrate, estimate_field
+from flowmap_core.maths.spline import fit_spline
+from flowmap_core.neighbours import nearest
+from flowmap_core.steps.embed import embed, umap
+from flowmap_core.store import Steps, StepWriter
+
+AXES, AXIS_CELLS = 30, 10_000
+CANDIDATES = 2  # for each neighbour that is kept
+
+
+def embed_with_velocity(data: Steps, step: StepWriter, settings: Mapping[str, Any]) -> None:
+    options, seed = settings["geometry"], settings["seed"]
+    X, V = data.layer("Ms"), data.layer("velocity")
+    if options["velocity_embedding"]:
+        if "user/embedding" in data:
+            raise InputError(
+                "geometry.velocity_embedding makes a new embedding, but input.embedding gives "
+                "one. Unset one of the two."
+            )
+        points = data[f"obsm/{data.uns['neighbors']['params']['use_rep']}"]
+        count, weight = data.node("joint/indices").shape[1], options["velocity_weight"]
+        Z, replaced = velocity_layout(
+            points, X, V, count=count, weight=weight, seed=seed, **settings["embedding"]
+        )
+        step.obs[diagnostic("neighbours_replaced")] = replaced
+    else:
+        embed(data, step, settings)
+        Z = step.file["obsm/X_umap"][:]
+    if options["refine"]:
+        graph, groups = data["obsp/connectivities"], conditions(data.obs).codes
+        chosen = {"weight": options["refine_weight"], "smoothing": options["smoothing"]}
+        refined = refined_layout(Z, X, V, graph, groups, seed=seed, **chosen, **settings["spline"])
+        step.obs[diagnostic("distance_moved")] = np.linalg.norm(refined - Z, axis=1)
+        Z = refined
+    step["obsm/X_umap"] = Z
+    step.results["embedding"] = "refined" if options["refine"] else "velocity"
+
+
+def velocity_layout(
+    points: np.ndarray,
+    X: np.ndarray,
+    V: np.ndarray,
+    *,
+    count: int = 29,
+    weight: float = 1.0,
+    dimensions: int = 2,
+    min_dist: float = 0.5,
+    seed: int = 0,
+) -> tuple[np.ndarray, np.ndarray]:
+    """A velocity-aware UMAP, and the share of each cell's `count` neighbours that it replaced.
+
+    `points` are the coordinates in which neighbours are found. `X` and `V` are (n, p).
+    """
+    some = capped_sample(len(X), AXIS_CELLS, seed)
+    calibration = calibrate(X[some], V[some])
+    scale = np.sqrt(calibration.weights)
+    axes = pca.principal_axes(X[some] * scale, min(AXES, X.shape[1]))[1] * scale[:, None]
+    X, V = pca.transform(X, axes), pca.transform(V, axes * calibration.rates[:, None])
+    candidates, distances = nearest(points, min(CANDIDATES * count, len(points) - 1))
+    kept, lengths = velocity_neighbours(X, V, candidates, distances, count, weight=weight)
+    Z = umap(points, kept, lengths, dimensions=dimensions, min_dist=min_dist, seed=seed)
+    return Z, (kept[:, :, None] != candidates[:, None, :count]).all(2).mean(1)
+
+
+def refined_layout(
+    Z: np.ndarray,
+    X: np.ndarray,
+    V: np.ndarray,
+    graph: Any,
+    groups: np.ndarray | None = None,
+    *,
+    weight: float = 1.0,
+    smoothing: float = SMOOTHING,
+    control_points: int = 150,
+    seed: int = 0,
+) -> np.ndarray:
+    """Fit the spline to `Z` and a field to each of the `groups`, and move the cells to suit."""
+    spline = fit_spline(Z, X, control_points=control_points, seed=seed)
+    calibration = calibrate(X, V)
+    U = estimate_field(spline, Z, V, graph, calibration=calibration).velocities
+    scale = np.sqrt(calibration.weights).astype(np.float32)
+    rates = scale * calibration.rates.astype(np.float32)
+    groups = np.zeros(len(Z)) if groups is None else groups
+    refined = np.empty(Z.shape, np.float32)
+    for cells in (groups == group for group in np.unique(groups)):
+        flow = fit_flow(
+            spline, Z[cells], U[cells], weights=calibration.weights, smoothing=smoothing
+        )
+        refined[cells] = refine_embedding(flow, X[cells] * scale, V[cells] * rates, weight=weight)
+    return refined
