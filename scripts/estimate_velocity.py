@@ -9,7 +9,7 @@ from flowmap_core.store import Steps, write_step
 
 def main(steps: list[Path], settings: Settings, out: Output, threads: int = 1) -> None:
     with write_step(out, "estimate_velocity", settings) as step:
-        estimate_velocity(Steps(*steps), step, settings["velocity"], threads)
+        estimate_velocity(Steps(*steps), step, settings, threads)
 
 
 if __name__ == "__main__":

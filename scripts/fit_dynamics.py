@@ -9,7 +9,7 @@ from flowmap_core.store import Steps, write_step
 
 def main(steps: list[Path], settings: Settings, out: Output, block: int) -> None:
     with write_step(out, "fit_dynamics", settings) as step:
-        fit_block(Steps(*steps), step, block, settings["velocity"]["jobs"])
+        fit_block(Steps(*steps), step, block, settings)
 
 
 if __name__ == "__main__":

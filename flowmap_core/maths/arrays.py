@@ -60,6 +60,12 @@ def capped_sample(length: int, most: int, seed: int) -> np.ndarray:
     return np.sort(np.random.default_rng(seed).choice(length, most, replace=False))
 
 
+def even_sample(groups: np.ndarray, most: int, seed: int) -> np.ndarray:
+    """Sorted indices of at most `most` items from each group."""
+    members = (np.flatnonzero(groups == group) for group in np.unique(groups))
+    return np.sort(np.concatenate([m[capped_sample(len(m), most, seed)] for m in members]))
+
+
 def ratio(top: Any, bottom: Any, otherwise: float = 0.0) -> np.ndarray:
     """``top / bottom``, and `otherwise` where `bottom` is not positive."""
     with np.errstate(divide="ignore", invalid="ignore"):

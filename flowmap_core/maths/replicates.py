@@ -5,7 +5,7 @@ from scipy import special
 
 from flowmap_core.maths.arrays import ratio
 
-MOST_PRIOR_FREEDOM = 10.0
+MOST_PRIOR_FREEDOM = 5.0  # a dozen clusters cannot show that their variances are more alike
 ODD_DISTANCE = 2.0
 
 

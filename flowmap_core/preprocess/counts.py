@@ -53,6 +53,10 @@ class CohortCounts:
         ]
         self.genes = len(samples[0].columns)
         self.scales = {name: ratio(1, cells[f"{name}_size"].to_numpy()) for name in LAYERS}
+        entries = max(
+            sum(len(s.store.node(f"layers/{name}/data")) for s in samples) for name in LAYERS
+        )
+        self.index_type = np.int32 if entries < 2**31 else np.int64
         self.threads = threads
 
     def each(self, function: Callable[[Block], Any]) -> Iterator[Any]:
@@ -108,7 +112,11 @@ class CohortCounts:
 
         for name in LAYERS:
             empty = sparse.csr_matrix((0, len(genes)), dtype=np.float32)
-            options = {"indptr_dtype": "int64", "chunks": (2**16,)}
+            # SciPy needs both index arrays in one type, and the file cannot change it later.
+            empty.indptr, empty.indices = (
+                a.astype(self.index_type) for a in (empty.indptr, empty.indices)
+            )
+            options = {"chunks": (2**16,)}
             write_elem(step.slot("layers"), name, empty, dataset_kwargs=options)
         components = []
         for layers, coordinates in self.each(prepare):

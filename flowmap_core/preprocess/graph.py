@@ -43,8 +43,9 @@ def harmonise(points: np.ndarray, batches: pd.Series, seed: int) -> np.ndarray:
 
     threads = int(os.environ.get("OMP_NUM_THREADS") or 0)
     table = {"batch": batches.cat.codes.to_numpy()}
-    # Harmony guesses the orientation from the shape, and prefers this one.
-    result = run_harmony(points.T, table, "batch", verbose=False, random_state=seed, ncores=threads)
+    options = {"verbose": False, "random_state": seed, "ncores": threads}
+    # The package's own penalty and tolerance stop it early on strong batch effects.
+    result = run_harmony(points.T, table, "batch", lamb=1, epsilon_harmony=1e-4, **options)
     return np.asarray(result.Z_corr, np.float32)
 
 

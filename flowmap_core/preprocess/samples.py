@@ -39,7 +39,7 @@ class SampleCounts:
 
 def share_genes(samples: Sequence[SampleCounts]) -> pd.DataFrame:
     """Point every sample at the genes that all of them have, and return those genes."""
-    first = max(samples, key=lambda sample: "gene_id" in sample.var)
+    first = max(samples, key=lambda sample: naming(sample.var))
     positions = np.array([locate(first.var, sample.var) for sample in samples])
     shared = (positions >= 0).all(0)
     if shared.sum() < LEAST_OVERLAP * min(len(sample.var) for sample in samples):
@@ -53,6 +53,15 @@ def share_genes(samples: Sequence[SampleCounts]) -> pd.DataFrame:
     for sample, columns in zip(samples, positions, strict=True):
         sample.columns = columns[shared]
     return first.var[shared].copy()
+
+
+def naming(var: pd.DataFrame) -> int:
+    """2 for genes with ids and symbols, 1 for only ids, 0 for only symbols."""
+    return (
+        1 + bool((var["symbol"].astype(str) != var["gene_id"].astype(str)).any())
+        if "gene_id" in var
+        else 0
+    )
 
 
 def locate(wanted: pd.DataFrame, var: pd.DataFrame) -> np.ndarray:

@@ -8,7 +8,11 @@ import numpy as np
 from knncolle import FindKnnResults
 from scranpy import run_umap
 
+from flowmap_core.maths.arrays import capped_sample
 from flowmap_core.store import Steps, StepWriter
+
+MOST_WITHOUT_LANDMARKS = 10_000
+LANDMARKS = (6000, 50_000)  # a tenth of the cells, within these bounds
 
 logger = logging.getLogger(__name__)
 
@@ -33,16 +37,42 @@ def umap(
     min_dist: float,
     seed: int,
 ) -> np.ndarray:
-    """UMAP with Scanpy's defaults, by an implementation that needs no compiling at run time."""
-    start = points[:, :dimensions].astype(np.float64)  # used if the graph has several parts
-    layout = run_umap(
-        FindKnnResults(indices.astype(np.uint32), distances.astype(np.float64)),
-        num_dim=dimensions,
-        min_dist=min_dist,
-        num_epochs=500 if len(points) <= 10_000 else 200,
-        initial_coordinates=10 * start / np.abs(start).max(),
-        initialize_random_on_spectral_fail=False,
-        initialize_seed=seed,
-        optimize_seed=seed,
-    )
+    """UMAP with Scanpy's defaults, by an implementation that needs no compiling at run time.
+
+    A large input is laid out on landmarks. The other cells start among their nearest landmarks,
+    and then all settle together for a few epochs.
+    """
+    options = {"num_dim": dimensions, "min_dist": min_dist, "optimize_seed": seed}
+    if len(points) <= MOST_WITHOUT_LANDMARKS:
+        return full_layout(points, indices, distances, options)
+    from flowmap_core.neighbours import nearest  # slow to import, and small runs never come here
+
+    landmarks = points[capped_sample(len(points), np.clip(len(points) // 10, *LANDMARKS), seed)]
+    logger.info("Laying out %d landmarks", len(landmarks))
+    layout = full_layout(landmarks, *nearest(landmarks, indices.shape[1]), options)
+    # A median, because a mean would strand a cell between two islands.
+    start = np.median(layout[nearest(landmarks, 3, points)[0]], axis=1)
+    start += np.random.default_rng(seed).normal(0, 0.05, start.shape)
+    logger.info("Settling all %d cells", len(points))
+    settle = {"initialize_method": "none", "num_epochs": 20, "learning_rate": 0.25}
+    return optimise(indices, distances, start, options | settle)
+
+
+def full_layout(
+    points: np.ndarray, indices: np.ndarray, distances: np.ndarray, options: Mapping[str, Any]
+) -> np.ndarray:
+    start = points[:, : options["num_dim"]]  # used if the graph has several parts
+    spectral = {
+        "initialize_seed": options["optimize_seed"],
+        "initialize_random_on_spectral_fail": False,
+        "num_epochs": int(np.clip(1_500_000 // len(points), 200, 500)),
+    }
+    return optimise(indices, distances, 10 * start / np.abs(start).max(), {**options, **spectral})
+
+
+def optimise(
+    indices: np.ndarray, distances: np.ndarray, start: np.ndarray, options: Mapping[str, Any]
+) -> np.ndarray:
+    neighbours = FindKnnResults(indices.astype(np.uint32), distances.astype(np.float64))
+    layout = run_umap(neighbours, initial_coordinates=np.array(start, float, order="C"), **options)
     return np.ascontiguousarray(layout, np.float32)

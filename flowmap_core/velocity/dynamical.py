@@ -8,7 +8,12 @@ import numpy as np
 import pandas as pd
 import scvelo as scv
 from anndata import AnnData
+from scipy.spatial import KDTree
 
+from flowmap_core.keys import conditions
+from flowmap_core.maths.arrays import capped_sample, even_sample
+from flowmap_core.maths.graph import connectivities
+from flowmap_core.neighbours import nearest_within
 from flowmap_core.store import Steps, StepWriter
 from flowmap_core.velocity.estimate import require_genes
 from flowmap_core.velocity.steady_state import Neighbourhoods
@@ -16,36 +21,79 @@ from flowmap_core.velocity.steady_state import Neighbourhoods
 LAYERS = ("velocity", "velocity_u", "fit_t", "fit_tau", "fit_tau_")
 LEAST_LIKELIHOOD = 1e-3  # this and the bounds on scaling are scVelo's defaults
 SCALING_BOUNDS = (0.03, 3)
+SAMPLED_CELLS, SAMPLE_NEIGHBOURS = 5000, 9  # the rates of a larger cohort come from a sample
+GENES_AT_ONCE = 16
 
 logger = logging.getLogger(__name__)
 
 
-def fit_block(data: Steps, step: StepWriter, block: int, blocks: int) -> None:
+def fit_block(data: Steps, step: StepWriter, block: int, settings: Mapping[str, Any]) -> None:
     """Fit the candidate genes of block number `block`, counted from 0."""
-    candidates = np.flatnonzero(data.var["velocity_genes"])
-    # scVelo takes another path through a lone gene, so few genes fill fewer blocks.
-    shares = np.array_split(candidates, min(blocks, len(candidates) // 4))
+    shares = split(np.flatnonzero(data.var["velocity_genes"]), settings["velocity"]["jobs"])
     if block >= len(shares):
         return
     genes = shares[block]
-    neighbourhoods = Neighbourhoods(data["obsp/connectivities"])
-    adata = neighbourhoods.holding(Ms=data.layer("Ms", genes), Mu=data.layer("Mu", genes))
-    adata.var["fit_r2"] = data.var["velocity_r2"].to_numpy()[genes]
-    logger.info("Fitting %d genes", len(genes))
-    recover(adata)
+    Ms, Mu = data.layer("Ms", genes), data.layer("Mu", genes)
+    everyone = Neighbourhoods(data["obsp/connectivities"])
+    sample = draw_sample(data, settings["seed"]) if len(Ms) > SAMPLED_CELLS else None
+    layers = {name: np.empty_like(Ms) for name in LAYERS}
+    tables = []
+    for part in split(np.arange(len(genes)), -(-len(genes) // GENES_AT_ONCE)):
+        adata = everyone.holding(Ms=Ms[:, part], Mu=Mu[:, part])
+        if sample:
+            recover_from_sample(adata, *sample, everyone)
+        else:
+            recover(adata)
+        scv.tl.velocity(adata, mode="dynamical", min_r2=None)
+        tables.append(adata.var.filter(like="fit_"))
+        for name, layer in layers.items():
+            layer[:, part] = adata.layers[name]
+        logger.info("Fitted %d of %d genes", part[-1] + 1, len(genes))
     step["fit/genes"] = genes
-    step["fit/var"] = adata.var.filter(like="fit_")
-    for name in LAYERS:
-        step[f"fit/{name}"] = adata.layers[name].astype(np.float32)
+    step["fit/var"] = pd.concat(tables).set_axis(genes.astype(str))
+    for name, layer in layers.items():
+        step[f"fit/{name}"] = layer
     step.uns["recover_dynamics"] = {"fit_connected_states": True, "use_raw": False}
 
 
+def split(genes: np.ndarray, parts: int) -> list[np.ndarray]:
+    """At most `parts` shares, none tiny: scVelo takes another path through a lone gene."""
+    return np.array_split(genes, max(min(parts, len(genes) // 4), 1))
+
+
 def recover(adata: AnnData) -> None:
-    """Add rates, times and velocities. Each gene's time is aligned to the same total."""
+    """Add rates and times. Each gene's time is aligned to the same total, whatever the block."""
     scv.tl.recover_dynamics(adata, var_names="all", n_jobs=1, show_progress_bar=False)
-    if "fit_alpha" not in adata.var:  # scVelo would fall back to the stochastic model
+    if "fit_alpha" not in adata.var:  # scVelo would go on with the stochastic model
         raise RuntimeError("scVelo fitted no rates")
-    scv.tl.velocity(adata, mode="dynamical")
+
+
+def draw_sample(data: Steps, seed: int) -> tuple[np.ndarray, Neighbourhoods]:
+    """Random cells, with as many from a small condition as a graph of their own needs."""
+    condition = conditions(data.obs).codes
+    cells = np.union1d(
+        capped_sample(len(condition), SAMPLED_CELLS, seed), even_sample(condition, 50, seed)
+    )
+    points = data[f"obsm/{data.uns['neighbors']['params']['use_rep']}"][cells]
+    graph = connectivities(*nearest_within(points, condition[cells], SAMPLE_NEIGHBOURS))
+    return cells, Neighbourhoods(graph)
+
+
+def recover_from_sample(
+    adata: AnnData, cells: np.ndarray, sample: Neighbourhoods, everyone: Neighbourhoods
+) -> None:
+    """Fit the rates to `cells`. Each cell takes the times of its twin in the phase portrait."""
+    Ms, Mu = adata.layers["Ms"], adata.layers["Mu"]
+    fitted = sample.holding(Ms=Ms[cells], Mu=Mu[cells])
+    recover(fitted)
+    adata.var, adata.uns["recover_dynamics"] = fitted.var, fitted.uns["recover_dynamics"]
+    twins = np.empty(Ms.shape, int)
+    for gene, scaling in enumerate(fitted.var["fit_scaling"].fillna(1)):
+        portrait = np.column_stack([Ms[:, gene], Mu[:, gene] / scaling])
+        twins[:, gene] = KDTree(portrait[cells]).query(portrait)[1]
+    for name in ("fit_t", "fit_tau", "fit_tau_"):
+        adata.layers[name] = np.take_along_axis(fitted.layers[name], twins, 0)
+    adata.layers["fit_t"] = everyone.average @ adata.layers["fit_t"]
 
 
 def gather_blocks(

@@ -5,14 +5,19 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from scipy import sparse
+from scipy.spatial import KDTree
 from scvelo.tools.score_genes_cell_cycle import g2m_genes_list, s_genes_list
 
 from flowmap_core.errors import InputError
 from flowmap_core.genes import FEWEST_GENES
 from flowmap_core.keys import diagnostic
-from flowmap_core.maths.arrays import blocks, in_threads
+from flowmap_core.maths.arrays import blocks, capped_sample, in_threads
 from flowmap_core.store import TILE_GENES, Steps, StepWriter
 from flowmap_core.velocity.steady_state import EXTREME_PERCENTILES, Neighbourhoods, SteadyState
+
+FITTED_CELLS = 25_000  # above this, the ratios come from a random sample of this size
+UNSORTED_CELLS = 5000
 
 logger = logging.getLogger(__name__)
 
@@ -21,18 +26,21 @@ def estimate_velocity(
     data: Steps, step: StepWriter, settings: Mapping[str, Any], threads: int
 ) -> None:
     imported = "layers/velocity" in data
-    mode = "imported" if imported else settings["mode"]
-    neighbourhoods = Neighbourhoods(data["obsp/connectivities"])
-    spliced, unspliced = (data[f"layers/{name}"].tocsc() for name in ("spliced", "unspliced"))
+    mode = "imported" if imported else settings["velocity"]["mode"]
+    graph = data["obsp/connectivities"]
+    order = working_order(data["obsm/X_pca"], settings["seed"])
+    place = np.argsort(order)
+    neighbourhoods = Neighbourhoods(graph[order][:, order], FITTED_CELLS)
+    spliced, unspliced = (by_gene(data, name, order) for name in ("spliced", "unspliced"))
     names = ["Ms", "Mu"] if mode in ("imported", "dynamical") else ["Ms", "Mu", "velocity"]
     layers = {name: step.dense_layer(name, spliced.shape) for name in names}
 
     def fit(genes: slice) -> dict[str, np.ndarray]:
-        counts = (layer[:, genes].toarray("C") for layer in (spliced, unspliced))
+        counts = (layer[:, genes] for layer in (spliced, unspliced))
         model = "deterministic" if imported else mode
-        result = neighbourhoods.fit(*counts, mode=model, min_r2=settings["min_r2"])
+        result = neighbourhoods.fit(*counts, mode=model, min_r2=settings["velocity"]["min_r2"])
         for name, layer in layers.items():
-            layer[:, genes] = getattr(result, name)
+            layer[:, genes] = getattr(result, name).take(place, axis=0)
         logger.info("Fitted genes %d to %d of %d", genes.start + 1, genes.stop, spliced.shape[1])
         if imported:
             given = data.node("layers/velocity")[:, genes]
@@ -45,6 +53,24 @@ def estimate_velocity(
     cycling = [symbol.upper() for symbol in s_genes_list + g2m_genes_list]
     step.var[diagnostic("cell_cycle")] = data.var["symbol"].str.upper().isin(cycling).to_numpy()
     step.uns["velocity_params"] = {"mode": mode, "fit_offset": False, "perc": EXTREME_PERCENTILES}
+
+
+def working_order(points: np.ndarray, seed: int) -> np.ndarray:
+    """The cells that the ratios are fitted to, then the rest.
+
+    In a large cohort, similar cells are also put side by side, so that a cell's neighbours are in
+    the processor's cache when they are averaged.
+    """
+    if len(points) <= UNSORTED_CELLS:
+        return np.arange(len(points))
+    order = KDTree(points).indices
+    rest = ~np.isin(order, capped_sample(len(order), FITTED_CELLS, seed))
+    return order[np.argsort(rest, kind="stable")]
+
+
+def by_gene(data: Steps, name: str, order: np.ndarray) -> sparse.csc_matrix:
+    counts = data[f"layers/{name}"][order]  # the unordered copy is freed before the next is made
+    return counts.tocsc()
 
 
 def gene_columns(fit: SteadyState) -> dict[str, np.ndarray]:

@@ -10,7 +10,7 @@ import pandas as pd
 from scipy import sparse
 
 from flowmap_core.keys import cell_groups, diagnostic
-from flowmap_core.maths.arrays import averager, capped_sample, in_threads, ratio, unit
+from flowmap_core.maths.arrays import averager, even_sample, in_threads, ratio, unit
 from flowmap_core.maths.field import Pooling, calibrate
 from flowmap_core.maths.projection import normal_equations
 from flowmap_core.maths.resample import normalise, steady_state_draws
@@ -73,7 +73,7 @@ def compare_with_redraws(
     best = np.sort(np.argsort(-spline.r2)[:MOST_GENES])
     genes = np.flatnonzero(data.var["velocity_genes"])[best]
     spline = spline.of_genes(best)
-    cells = even_sample(group, VALUES // len(genes), seed)
+    cells = even_sample(group, group_cap(np.bincount(group), VALUES // len(genes)), seed)
     obs, Z, group = data.obs.iloc[cells], data["obsm/X_umap"][cells], group[cells]
     means = averager(group, len(table))
 
@@ -147,10 +147,7 @@ def fitting_sets(table: pd.DataFrame) -> Iterator[tuple[np.ndarray, np.ndarray]]
         yield own, own | (largest & ~table["cluster"].isin(covered).to_numpy())
 
 
-def even_sample(group: np.ndarray, total: int, seed: int) -> np.ndarray:
-    """About `total` cells, with as many from a rare group as from a common one."""
-    sizes = np.bincount(group)
+def group_cap(sizes: np.ndarray, total: int) -> int:
+    """How many cells to take from each group, so that about `total` are taken in all."""
     caps = np.arange(CELLS_PER_GROUP[0], CELLS_PER_GROUP[1] + 1)
-    cap = caps[max((np.minimum(sizes, caps[:, None]).sum(1) <= total).sum() - 1, 0)]
-    members = (np.flatnonzero(group == number) for number in range(len(sizes)))
-    return np.sort(np.concatenate([m[capped_sample(len(m), cap, seed)] for m in members]))
+    return caps[max((np.minimum(sizes, caps[:, None]).sum(1) <= total).sum() - 1, 0)]

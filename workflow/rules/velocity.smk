@@ -14,7 +14,7 @@ rule estimate_velocity:
         runtime=scaled(10, 0.01),
     params:
         script=script("estimate_velocity"),
-        settings=settings("velocity.mode", "velocity.min_r2"),
+        settings=settings("seed", "velocity.mode", "velocity.min_r2"),
     shell:
         "{params.script:q} --steps {input:q} --settings {params.settings:q}"
         " --out {output.step:q} --threads {threads} --log {log:q}"
