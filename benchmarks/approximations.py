@@ -1,0 +1,38 @@
+"""What the shortcuts for large cohorts cost: neighbour recall, and neighbourhoods in the UMAP."""
+
+import argparse
+from pathlib import Path
+
+import numpy as np
+
+from flowmap_core.maths.arrays import capped_sample
+from flowmap_core.neighbours import nearest
+from flowmap_core.steps.embed import full_layout
+from flowmap_core.store import Steps
+
+
+def overlap(wanted: np.ndarray, found: np.ndarray) -> float:
+    return float(np.mean([np.isin(a, b).mean() for a, b in zip(wanted, found, strict=True)]))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("cohort", type=Path, help="a finished OUTDIR/cohorts/COHORT")
+    parser.add_argument("--full-umap", action="store_true", help="also lay out every cell (slow)")
+    given = parser.parse_args()
+    data = Steps(given.cohort / "steps/preprocess.h5", given.cohort / "steps/embedding.h5")
+    points = data[f"obsm/{data.uns['neighbors']['params']['use_rep']}"]
+    indices, some = data["joint/indices"], capped_sample(len(points), 1000, 0)
+    exact = nearest(points, indices.shape[1] + 1, points[some])[0][:, 1:]
+    print(f"recall of exact neighbours: {overlap(exact, indices[some]):.3f}")
+    layouts = {"as run": data["obsm/X_umap"]}
+    if given.full_umap:
+        options = {"num_dim": 2, "min_dist": 0.5, "optimize_seed": 0}
+        layouts["full UMAP"] = full_layout(points, indices, data["joint/distances"], options)
+    for name, Z in layouts.items():
+        kept = overlap(exact, nearest(Z, len(Z) // 100, Z[some])[0])
+        print(f"exact neighbours within the nearest 1% of the embedding, {name}: {kept:.3f}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,124 @@
+import numpy as np
+import pandas as pd
+import pytest
+import scanpy as sc
+import scvelo as scv
+from scipy import sparse
+from sklearn.metrics import adjusted_mutual_info_score
+from stepping import TO_SPLINE, Analysis, simulated
+
+from flowmap_core.errors import InputError
+
+
+def edited(adata, change):
+    """`adata` after ``change(spliced, unspliced)`` has worked on dense copies of its layers."""
+    layers = [adata.layers[name].toarray() for name in ("spliced", "unspliced")]
+    change(*layers)
+    adata.layers["spliced"], adata.layers["unspliced"] = map(sparse.csr_matrix, layers)
+    return adata
+
+
+def test_genes_counts_and_components_are_those_of_the_scanpy_recipe(tmp_path):
+    adata = simulated(genes=400, depth=800)
+    data = Analysis(tmp_path, {"s": adata}, genes={"n_variable": 100}).data
+    adata.X = adata.layers["spliced"].copy()
+    scv.pp.filter_and_normalize(adata, min_shared_counts=20)
+    sc.pp.log1p(adata)
+    sc.pp.highly_variable_genes(adata, n_top_genes=100, subset=True)
+    assert list(data.var.index) == list(adata.var_names)
+    for name in ("spliced", "unspliced"):
+        np.testing.assert_allclose(
+            data[f"layers/{name}"].toarray(), adata.layers[name].toarray(), 1e-5
+        )
+    components = sc.pp.pca(adata.X.toarray(), n_comps=30)
+    np.testing.assert_allclose(
+        np.abs(data["obsm/X_pca"][:, :5]), np.abs(components[:, :5]), atol=1e-3
+    )
+
+
+def test_every_dropped_cell_and_gene_has_its_reason(tmp_path):
+    def spoil(spliced, unspliced):
+        spliced[0], unspliced[0] = np.arange(200) < 30, np.arange(200) < 5
+        spliced[1] = 1000 * (np.arange(200) == 9)
+        spliced[2, 0] = 5000
+        unspliced[3] = 0
+        spliced[4] = unspliced[4] = 0
+        unspliced[:, 1] = 0
+
+    adata = edited(simulated(), spoil)
+    adata.var_names = ["mt-Co1", *adata.var_names[1:]]
+    adata.obs["predicted_doublet"] = np.arange(400) == 5
+    analysis = Analysis(tmp_path, {"s": adata}, genes={"exclude": ["GENE7"]})
+    assert analysis.table("dropped_cells").set_index("barcode")["reason"].to_dict() == {
+        "cell0": "too few counts",
+        "cell1": "too few genes",
+        "cell2": "high mitochondrial share",
+        "cell3": "no spliced or no unspliced counts",
+        "cell5": "marked as a doublet",
+    }
+    funnel = analysis.table("cell_funnel").set_index("outcome")["cells"]
+    assert (funnel.sum(), funnel["kept"], funnel["empty droplet"]) == (400, 394, 1)
+    genes = analysis.table("dropped_genes").set_index("gene")["reason"]
+    assert (genes["gene1"], genes["gene7"]) == ("too few shared counts", "in genes.exclude")
+    assert len(genes) + len(analysis.data.var) == 200
+
+
+def test_a_cell_with_none_of_the_chosen_genes_is_dropped_and_the_rest_stay_aligned(tmp_path):
+    def spoil(spliced, unspliced):
+        spliced[7, 100:] = 0
+
+    adata = edited(simulated(), spoil)
+    analysis = Analysis(tmp_path, {"s": adata}, genes={"exclude": list(adata.var_names[:100])})
+    assert analysis.table("dropped_cells")["reason"].tolist() == ["no counts in the chosen genes"]
+    data = analysis.data
+    raw = data["layers/unspliced"].multiply(data.obs[["flowmap_unspliced_size"]]).toarray()
+    expected = adata[data.obs["barcode"], data.var.index].layers["unspliced"].toarray()
+    np.testing.assert_allclose(raw, expected, rtol=1e-5)
+
+
+@pytest.mark.parametrize(("cells", "genes", "depth"), [(500, 100, 200), (100, 500, 3000)])
+def test_a_shallow_panel_and_a_tiny_sample_run_with_the_defaults(tmp_path, cells, genes, depth):
+    analysis = Analysis(tmp_path, {"s": simulated(cells, genes=genes, depth=depth)})
+    data = analysis.run(
+        *TO_SPLINE, "project_velocities", "weigh_evidence", "score_transitions"
+    ).data
+    assert len(data.obs) == cells
+    assert np.isfinite(data["obsm/velocity_umap"]).all()
+    assert data.obs["flowmap_supported"].any()
+
+
+def test_unlabelled_cells_get_leiden_clusters_and_the_seed_fixes_everything(tmp_path):
+    adata = simulated()
+    truth = adata.obs.pop("clusters")
+    first, second = (Analysis(tmp_path / name, {"s": adata}).run("embed").data for name in "ab")
+    assert first.uns["flowmap"]["labels"] == "leiden"
+    assert adjusted_mutual_info_score(truth, first.obs["clusters"]) > 0.6
+    pd.testing.assert_frame_equal(first.obs, second.obs)
+    np.testing.assert_array_equal(first["obsm/X_umap"], second["obsm/X_umap"])
+
+
+def test_a_lineage_can_be_chosen_and_a_gene_kept(tmp_path):
+    labels = ["Precursor", "Early A"]
+    config = {"cells": {"keep_labels": labels}, "genes": {"n_variable": 20, "keep": ["gene0"]}}
+    adata = simulated()
+    data = Analysis(tmp_path, {"s": adata}, **config).data
+    assert list(data.obs["barcode"]) == list(adata.obs_names[adata.obs["clusters"].isin(labels)])
+    assert list(data.obs["clusters"].cat.categories) == labels
+    assert "gene0" in data.var.index and len(data.var) <= 21
+
+
+@pytest.mark.parametrize(
+    ("options", "config", "message"),
+    [
+        ({"depth": 15}, {}, "Sample s is too shallow"),
+        ({"cells": 12}, {}, "Sample s has too few cells: 12 of 12"),
+        ({"cells": 30}, {}, r"too few cells: 30 are left after filtering \(samples: s\)"),
+        ({}, {"cells": {"min_counts": 10**6}}, "400 dropped: too few counts"),
+        ({}, {"genes": {"min_shared_counts": 10**7}}, "Only 0 genes in s"),
+        ({}, {"genes": {"keep": ["Ins2"]}}, r"No gene in genes.keep \(Ins2\)"),
+        ({}, {"cells": {"keep_labels": ["Beta"]}}, "keep_labels names Beta, but the labels in s"),
+    ],
+)
+def test_unusable_data_is_refused_with_its_cause(tmp_path, options, config, message):
+    with pytest.raises(InputError, match=message):
+        Analysis(tmp_path, {"s": simulated(**options)}, **config)

@@ -1,0 +1,63 @@
+import pytest
+import yaml
+from running import ROOT
+
+from flowmap_core.errors import InputError
+from flowmap_core.plan.config import load_config
+
+DEFAULTS = yaml.safe_load((ROOT / "config/config.yaml").read_text())
+
+
+def test_a_partial_section_keeps_the_other_defaults():
+    config = load_config({"velocity": {"mode": "dynamical"}, "genes": None})
+    assert config == DEFAULTS | {"velocity": DEFAULTS["velocity"] | {"mode": "dynamical"}}
+
+
+@pytest.mark.parametrize(
+    ("section", "key", "given", "meant"),
+    [
+        ("transitions", "tau", "1e-2", 0.01),
+        ("graph", "n_pcs", "20", 20),
+        ("graph", "n_pcs", 20.0, 20),
+        ("cells", "detect_doublets", "False", False),
+        ("cells", "min_counts", "null", None),
+        ("cells", "keep_labels", [3, "Beta"], ["3", "Beta"]),
+        ("genes", "keep", "Ins2", ["Ins2"]),
+        ("velocity", "mode", "Dynamical", "dynamical"),
+        ("embedding", "dimensions", "3", 3),
+    ],
+)
+def test_values_as_people_and_the_command_line_write_them(section, key, given, meant):
+    value = load_config({section: {key: given}})[section][key]
+    assert (value, type(value)) == (meant, type(meant))
+
+
+@pytest.mark.parametrize(
+    "tau", [0, -1, "-0.1", "nan", float("nan"), float("inf"), "0,1", True, None]
+)
+def test_tau_must_be_a_positive_number(tau):
+    with pytest.raises(InputError, match=r"transitions.tau: .* Give a positive number"):
+        load_config({"transitions": {"tau": tau}})
+
+
+def test_all_faults_are_reported_at_once_with_the_likely_key():
+    with pytest.raises(InputError) as caught:
+        load_config(
+            {"tau": 1, "Seed": 1, "velocity": {"mode": "fast"}, "graph": {"n_neighbours": 9}}
+        )
+    for part in [
+        "mean transitions.tau?",
+        "mean seed?",
+        "mean graph.n_neighbors?",
+        "'fast' is not one",
+    ]:
+        assert part in str(caught.value)
+
+
+def test_every_key_is_documented():
+    manual = (ROOT / "docs/configuration.md").read_text()
+    for section, value in DEFAULTS.items():
+        for key in (
+            [f"{section}.{name}" for name in value] if isinstance(value, dict) else [section]
+        ):
+            assert f"`{key}`" in manual
