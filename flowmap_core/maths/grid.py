@@ -74,7 +74,7 @@ def streamlines(Z: np.ndarray, U: np.ndarray, solid: np.ndarray, gap: float) -> 
 
     A line ends where the cells do, where the flow stops or turns back, and where `solid` changes.
     """
-    grid = to_grid(Z, np.column_stack([U, solid]), gap / 2, reach=1.3)
+    grid = to_grid(Z, np.column_stack([U, solid]), gap / 2, reach=0.9)
     seeds = Z[one_per_square(Z, gap / 2)]
     # Seeds with the most others around go first, so that lines follow a strand's middle.
     crowd = KDTree(seeds).query_ball_point(seeds, 1.2 * gap, return_length=True)

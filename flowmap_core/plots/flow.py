@@ -9,7 +9,6 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection, PolyCollection
 from matplotlib.colors import ListedColormap, Normalize
 from matplotlib.lines import Line2D
-from matplotlib.patheffects import withStroke
 
 from flowmap_core.keys import diagnostic
 from flowmap_core.maths.arrays import capped_sample, ratio, unit
@@ -20,7 +19,6 @@ SUPPORT: dict[str, Any] = {
     "cmap": ListedColormap([style.FADED, style.INK]),
     "norm": Normalize(0, 1),
 }
-HALO = [withStroke(linewidth=2.5, foreground="#ffffffdd")]
 ALERT = "#B2182B"
 LINE_GAP, HEAD = 0.02, 0.017  # of the embedding's extent
 NAME_POINTS = 8

@@ -11,7 +11,7 @@ from anndata import AnnData
 from flowmap_core.keys import SPACES, diagnostic
 from flowmap_core.report.verdict import leading_flows
 
-TEXT, COUNT, SHARE, TWO, THREE = "{}", "{:,.0f}", "{:.0%}", "{:.2f}", "{:.3f}"
+TEXT, COUNT, SHARE, TWO, THREE = "{}", "{:,.0f}", "{:.0%}", "{:z.2f}", "{:z.3f}"
 MISSING = "\N{EN DASH}"
 LISTED_DRIVERS = 6
 GROUP = {"cluster": ("Cluster", TEXT), "condition": ("Condition", TEXT)}
@@ -105,7 +105,7 @@ def of_clusters(adata: AnnData) -> dict[str, Table]:
         "cells": ("Cells", COUNT),
         "verdict": ("Supported", TEXT),
         "effect_size": ("Effect size", THREE),
-        "statistic": ("Statistic", "{:.1f}"),
+        "statistic": ("Statistic", "{:z.1f}"),
         "agreement": ("Agreement of spaces", TWO),
     }
     genes = tables["driver_genes"].query(f"rank <= {LISTED_DRIVERS} and share > 0")

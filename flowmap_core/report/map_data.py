@@ -16,7 +16,7 @@ from flowmap_core.plots import flow, style
 from flowmap_core.steps.figures import featured_genes
 from flowmap_core.store import Steps
 
-MOST_CELLS, MOST_EDGES = 10_000, 400_000  # an edge adds 16 bytes to the page
+MOST_CELLS, MOST_EDGES = 10_000, 300_000  # an edge adds 16 bytes to the page
 RARE_CELLS = 30  # shown of every cluster in every condition
 SCORED_SPACES = ("genes", "embedding")
 

@@ -105,7 +105,7 @@ def test_the_funnels_end_at_what_was_analysed(toy):
 def test_a_sample_of_a_large_cohort_fits_the_page_and_keeps_a_rare_cluster():
     clusters = pd.Categorical(["common"] * 99_980 + ["rare"] * 20)
     shown = map_data.shown_cells(pd.DataFrame({"clusters": clusters, "flowmap_neighbours": 80}))
-    assert len(set(shown)) == 5000
+    assert len(set(shown)) == 3750
     assert (clusters[shown] == "rare").sum() == 20
 
 
