@@ -15,7 +15,7 @@ import uuid
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Any, NoReturn
+from typing import Annotated, Any, NoReturn, TextIO
 
 from flowmap_core.errors import InputError
 
@@ -47,6 +47,8 @@ def run(main: Callable[..., None]) -> None:
     parser.add_argument("--log", type=Path, help="log to this file instead of standard error")
     arguments = vars(parser.parse_args())
     log = arguments.pop("log")
+    terminal = os.fdopen(os.dup(sys.stderr.fileno()), "w", errors="backslashreplace")
+    lost_writes = watch_for_lost_writes()
     threading.Thread(target=follow_engine, daemon=True).start()
 
     drafts: dict[Path, Path] = {}
@@ -70,16 +72,18 @@ def run(main: Callable[..., None]) -> None:
             elif parameter.annotation == list[Output]:
                 arguments[name] = [draft_of(path) for path in arguments[name]]
         main(**arguments)
+        if lost_writes:
+            raise OSError(errno.ENOSPC, lost_writes[0])
         exit_if_orphaned()
         for path, draft in drafts.items():
             remove(path)
             draft.rename(path)
     except InputError as error:
         logger.error("%s", error)
-        fail(str(error), log, os.EX_DATAERR)
+        fail(str(error), os.EX_DATAERR, log, terminal)
     except Exception as error:
         logger.exception("The job failed")
-        fail(f"{parser.prog} failed. {explain(error)}", log, 1)
+        fail(f"{parser.prog} failed. {explain(error)}", 1, log, terminal)
     finally:
         for draft in drafts.values():
             remove(draft)
@@ -94,14 +98,27 @@ def start_log(log: Path | None) -> None:
         log.parent.mkdir(parents=True, exist_ok=True)
         with log.open("w") as file:
             os.dup2(file.fileno(), sys.stdout.fileno())
-    stream = sys.stdout if log else sys.stderr
-    logging.basicConfig(stream=stream, format="%(asctime)s %(levelname)s %(message)s")
+            os.dup2(file.fileno(), sys.stderr.fileno())
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     logging.getLogger("flowmap_core").setLevel(logging.INFO)
     logging.captureWarnings(True)
-    logging.raiseExceptions = False  # or a full disk prints a traceback for each message
 
 
-def explain(error: Exception) -> str:
+def watch_for_lost_writes() -> list[str]:
+    """h5py writes some data as it frees an object, where Python ignores a failure. List those."""
+    lost: list[str] = []
+
+    def notice(event: "sys.UnraisableHookArgs") -> None:
+        if event.exc_value and explain(event.exc_value) == DISK_FULL:
+            lost.append(str(event.exc_value))
+        else:
+            sys.__unraisablehook__(event)
+
+    sys.unraisablehook = notice
+    return lost
+
+
+def explain(error: BaseException) -> str:
     """One line on an unexpected error. HDF5 reports a full disk only in the text of its errors."""
     cause: BaseException | None = error
     while cause:
@@ -117,8 +134,8 @@ def leave_note(message: str, log: Path | None) -> None:
         log.with_suffix(ERROR_SUFFIX).write_text(message, encoding="utf-8")
 
 
-def fail(message: str, log: Path | None, status: int) -> NoReturn:
-    print(f"Error: {message}", file=sys.stderr)
+def fail(message: str, status: int, log: Path | None, terminal: TextIO) -> NoReturn:
+    print(f"Error: {message}", file=terminal, flush=True)
     with suppress(OSError):
         leave_note(message, log)
     sys.exit(status)

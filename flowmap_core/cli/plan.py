@@ -25,33 +25,30 @@ def plan(options: Namespace) -> None:
     if options.cores and not (options.cores.isdecimal() and int(options.cores)):
         raise InputError(f"--cores {options.cores}: give a whole number, 1 or more.")
     study = Run(given_settings(options))
-    config = study.config | {"samples": str(study.sheet.absolute()), "outdir": TASK_OUTDIR}
-    prefix = options.conda_prefix and options.conda_prefix.absolute()
-    jobs = list_jobs(config, int(options.cores or MOST_THREADS), options.use_conda, prefix)
+    jobs = list_jobs(study.portable_config(TASK_OUTDIR), options)
     print(json.dumps({"outdir": str(study.outdir.absolute()), "jobs": jobs}, indent=2))
 
 
-def list_jobs(
-    config: dict[str, Any], cores: int, use_conda: bool, conda_prefix: Path | None
-) -> list[dict[str, Any]]:
+def list_jobs(config: dict[str, Any], options: Namespace) -> list[dict[str, Any]]:
     from snakemake.api import SnakemakeApi
     from snakemake.settings import types
 
+    use_conda = options.use_conda
     deployment = types.DeploymentSettings(
         deployment_method={types.DeploymentMethod.CONDA} if use_conda else set(),
-        conda_prefix=conda_prefix,
+        conda_prefix=options.conda_prefix and options.conda_prefix.absolute(),
     )
     attempts = 1 + yaml.safe_load((SLURM_PROFILE / "config.yaml").read_bytes())["retries"]
     output = types.OutputSettings(quiet={types.Quietness.ALL}, enable_file_logging=False)
     with tempfile.TemporaryDirectory() as empty, SnakemakeApi(output) as api:
         rules = api.workflow(
-            types.ResourceSettings(cores=cores),
+            types.ResourceSettings(cores=int(options.cores or MOST_THREADS)),
             types.ConfigSettings(config=config),
             deployment_settings=deployment,
             snakefile=SNAKEFILE,
             workdir=Path(empty),
         )
-        rules.dag()
+        rules.dag(types.DAGSettings(targets={options.target}))
         # Snakemake's public interface prints its graph of jobs, but does not return it.
         workflow = rules._workflow
         workflow._prepare_dag(forceall=True, ignore_incomplete=True, lock_warn_only=True)

@@ -40,7 +40,7 @@ def start(given: dict[str, Any], options: Namespace) -> None:
         if arguments.executor not in (None, "local", "dryrun", "touch"):
             study.check_for_cluster([])
         place = Workplace.of(study.outdir)
-        config = study.config | {"samples": str(study.sheet.absolute()), "outdir": place.outdir}
+        config = study.portable_config(place.outdir)
         arguments.directory = place.folder
         arguments.forceall |= place.records_lost
         if arguments.dryrun:

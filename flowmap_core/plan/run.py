@@ -29,6 +29,14 @@ class Run:
         for sample in samples:
             self.cohorts.setdefault(sample.cohort, []).append(sample)
 
+    def portable_config(self, outdir: str) -> dict[str, Any]:
+        """The configuration for a run in another folder, from which the results are at `outdir`."""
+        geometry = dict(self.config["geometry"])
+        if geometry["new_cells"]:
+            geometry["new_cells"] = str(Path(geometry["new_cells"]).expanduser().absolute())
+        paths = {"samples": str(self.sheet.absolute()), "outdir": outdir}
+        return self.config | paths | {"geometry": geometry}
+
     def check_for_cluster(self, arguments: Iterable[str]) -> None:
         """Snakemake puts names and ``--config`` `arguments` in job scripts, quoted too weakly."""
         for text in [*self.samples, *self.cohorts, *arguments]:

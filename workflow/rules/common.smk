@@ -15,6 +15,7 @@ if (CHECKOUT / "flowmap_core").is_dir():
 
 from flowmap_core.errors import InputError
 from flowmap_core.job import ENGINE_VARIABLE
+from flowmap_core.launch import find_writable_caches
 from flowmap_core.plan import lock, summary
 from flowmap_core.plan.code import script_command
 from flowmap_core.plan.resources import Scaled as scaled
@@ -38,6 +39,7 @@ SAMPLE = RUN.outdir / "samples/{sample}"
 COHORT = RUN.outdir / "cohorts/{cohort}"
 THREADS = most_threads(workflow.resource_settings.cores, on_node=workflow.remote_exec)
 os.environ[ENGINE_VARIABLE] = str(os.getpid())
+find_writable_caches()  # on a cluster node, for the second Snakemake that this one starts
 
 
 wildcard_constraints:

@@ -31,4 +31,13 @@ groups:
   - assemble=flow
   - draw_flow=flow
   - draw_scores=flow
+  - geometry_field=flow
+  - geometry_fixed_points=flow
+  - geometry_curvature=flow
+  - geometry_paths=flow
+  - geometry_gene_gradients=flow
+  - geometry_pseudotime=flow
+  - geometry_fates=flow
+  - geometry_embedding=flow
+  - geometry_placement=flow
   - write_report=flow
