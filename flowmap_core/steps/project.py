@@ -28,6 +28,7 @@ def project_into_embedding(data: Steps, step: StepWriter, settings: Mapping[str,
     calibration = calibrate(data.layer("Ms", cells=some), V[some])
     field = estimate_field(spline, Z, V, data["obsp/connectivities"], calibration=calibration)
     step["obsm/velocity_umap"] = field.velocities
+    step.uns["velocity_params"] = {"embeddings": ["umap"]}  # or scVelo's plots would project anew
     step.obs[diagnostic("speed")] = np.linalg.norm(field.velocities, axis=1)
     step.obs[diagnostic("uncertainty")] = field.uncertainty
     step.var[diagnostic("rate")] = per_gene(data.var, calibration.rates)
