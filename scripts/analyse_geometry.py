@@ -20,7 +20,7 @@ def main(
     with write_step(out, f"geometry_{analysis}", settings, tables) as step:
         cohort = Cohort(Steps(*steps))
         finding = ANALYSES[analysis](cohort, step, settings)
-    publish(analysis, cohort, finding, figures[0], section, settings["figures"]["dpi"])
+    publish(analysis, cohort, finding, figures, section, settings["figures"]["dpi"])
 
 
 if __name__ == "__main__":

@@ -21,10 +21,12 @@ ANALYSES = {
 
 
 def publish(
-    name: str, cohort: Cohort, finding: Finding, png: Path, section: Path, dpi: int
+    name: str, cohort: Cohort, finding: Finding, figures: list[Path], section: Path, dpi: int
 ) -> None:
-    """Write the figure, with a PDF beside it, and the description that the report reads."""
+    """Write the figure as PNG and PDF, and the description that the report reads."""
+    png, pdf = figures
     save(((stem, finding.draw()) for stem in [png.stem]), png.parent, dpi)
+    png.with_suffix(".pdf").rename(pdf)
     text = {
         "title": finding.title,
         "summary": caution(cohort) + finding.summary,

@@ -133,7 +133,8 @@ def absorption_scores(T: sparse.csr_matrix, states: Sequence[np.ndarray]) -> np.
     estimator = cellrank.estimators.GPCCA(cellrank.kernels.PrecomputedKernel(chain, adata=adata))
     labels = pd.Series(pd.Categorical.from_codes(owner, names), adata.obs_names)
     estimator.set_terminal_states(labels)
-    solver = "direct" if cells <= DENSE_CELLS else "gcrotmk"
+    # The GMRES family, which CellRank prefers, stalls on chains with traps.
+    solver = "direct" if cells <= DENSE_CELLS else "bicgstab"
     options = {"use_petsc": False, "n_jobs": 1, "show_progress_bar": False}
     estimator.compute_fate_probabilities(solver=solver, tol=1e-10, **options)
     scores = np.asarray(estimator.fate_probabilities[names].X)[:-1]
