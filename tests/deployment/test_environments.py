@@ -30,7 +30,7 @@ def test_the_toy_cohort_runs_in_the_rules_own_environments(conda_toy):
     assert (conda_toy / "cohorts/all/report.html").exists()
 
 
-@pytest.mark.usefixtures("conda_toy")
+@pytest.mark.usefixtures("environments")
 def test_each_environment_imports_its_scripts_even_the_optional_ones(tmp_path):
     rules = "".join(path.read_text() for path in (ROOT / "workflow/rules").glob("*.smk"))
     scripts = {}

@@ -36,7 +36,7 @@ def run_pancreas(folder, command, *options):
     return ad.read_h5ad(folder / "out/cohorts/all/flowmap.h5ad")
 
 
-@pytest.mark.usefixtures("conda_toy")
+@pytest.mark.usefixtures("environments")
 def test_a_wheel_runs_in_conda_without_the_hosts_packages(tmp_path):
     call(tmp_path, *PIP, "wheel", "--no-deps", ROOT)
     command, packages = install(tmp_path, next(tmp_path.glob("*.whl")))

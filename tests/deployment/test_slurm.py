@@ -19,7 +19,7 @@ from running import ROOT
 
 
 @pytest.mark.deployment
-@pytest.mark.usefixtures("conda_toy")  # builds the environments while there is a network
+@pytest.mark.usefixtures("environments")
 @needs_root
 @needs("slurmd")
 def test_a_cohort_finishes_on_read_only_nodes_after_a_failed_job(tmp_path):
