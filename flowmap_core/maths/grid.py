@@ -3,11 +3,12 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.ndimage import gaussian_filter, map_coordinates
+from scipy.ndimage import gaussian_filter, map_coordinates, maximum_filter
 from scipy.spatial import KDTree
 
 from flowmap_core.maths.arrays import capped_sample, ratio, unit
 
+FRINGE = 0.25
 STEPS = 7  # of a streamline, each way from its seed
 SHORTEST = 3  # steps
 STILL = 1e-3  # of the greatest speed; slower flow has no direction worth drawing
@@ -50,7 +51,8 @@ def to_grid(Z: np.ndarray, values: np.ndarray, step: float, *, reach: float = 1.
     """Average (n, channels) `values` at (n, 2) points onto nodes that are `step` apart.
 
     A node is kept if a cell is within `reach` steps, or, where cells are sparser than the grid,
-    within the usual gap between cells (up to three times as far).
+    within the usual gap between cells (up to three times as far). A node with under `FRINGE` of
+    the cells of the next one is dropped, or a few strays would put arrows beside a dense strand.
     """
     low = Z.min(0) - 2 * step
     nodes = np.rint((Z - low) / step).astype(int)
@@ -65,6 +67,7 @@ def to_grid(Z: np.ndarray, values: np.ndarray, step: float, *, reach: float = 1.
         for column in (np.ones(len(Z)), *values.T)
     )
     empty = np.isinf(tree.query(np.dstack(np.meshgrid(x, y)), distance_upper_bound=radius)[0])
+    empty |= weight < FRINGE * maximum_filter(weight, 3)
     means = ratio(np.array(sums), weight)
     return Grid(x, y, np.ma.masked_array(means, np.broadcast_to(empty, means.shape)))
 
