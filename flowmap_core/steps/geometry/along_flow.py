@@ -68,7 +68,7 @@ def measure_gradients(cohort: Cohort, step: StepWriter, settings: Mapping[str, A
     return Finding(
         "Gene gradients",
         f"The steepest gene along the flow in each cluster: {listed(names)}.",
-        "A gradient is a gene's change, in its own standard deviations, for each unit of distance "
+        "A gradient is a gene's change, in units of its own noise, for each unit of distance "
         "in gene space. Along the flow, red genes rise and blue ones fall. Across it, the gradient "
         "has a size but no sign: such genes tell apart cells that move side by side. A starred "
         "row has flow that is not supported.",

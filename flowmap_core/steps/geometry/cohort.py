@@ -19,6 +19,7 @@ from flowmap_core.steps.spline import read_spline
 from flowmap_core.store import Steps
 
 NEARBY_CELLS = 15
+BEST_R2 = 0.999  # bounds a gene's weight
 GENE_CELLS = 500  # of each cluster, for the results that have a row for each gene
 
 
@@ -70,8 +71,11 @@ class Cohort:
         self.Z = np.asarray(self.adata.obsm["X_umap"], np.float64)
         self.U = np.asarray(self.adata.obsm["velocity_umap"], np.float64)
         genes = data.var[data.var["velocity_genes"]]
-        self.genes, self.weights = genes.index, genes[diagnostic("weight")].to_numpy()
-        self.spline = read_spline(data)
+        self.genes, self.spline = genes.index, read_spline(data)
+        # Inverse variances about the surface. With those about the mean, genes that are only
+        # noise would set the direction across every strand, and lead the steering.
+        unexplained = 1 - np.nan_to_num(self.spline.r2).clip(0, BEST_R2)
+        self.weights = genes[diagnostic("weight")].to_numpy() / unexplained
         condition = conditions(data.obs)
         self.labels = data.obs[["clusters"]].rename(columns={"clusters": "cluster"})
         self.labels["condition"] = condition.astype(str)

@@ -1,0 +1,140 @@
+"""The geometry targets on the toy cohort: a fork whose treated cells stall on branch B."""
+
+import json
+import re
+import shutil
+
+import anndata as ad
+import numpy as np
+import pandas as pd
+import pytest
+import yaml
+from running import ROOT, snakemake
+from scipy.stats import spearmanr
+
+from flowmap_core.errors import InputError
+from flowmap_core.steps.geometry.analyses import ANALYSES
+from flowmap_core.steps.geometry.cohort import Cohort
+from flowmap_core.steps.geometry.layout import embed_with_velocity
+from flowmap_core.store import Steps, write_step
+
+GEOMETRY = "results/cohorts/all/geometry"
+
+
+@pytest.fixture(scope="module")
+def folder(toy_run, tmp_path_factory):
+    folder = shutil.copytree(toy_run, tmp_path_factory.mktemp("geometry") / "run", symlinks=True)
+    # The copy's paths differ from those on record, which is no reason to repeat the default run.
+    snakemake(folder, "geometry", "--rerun-triggers", "mtime")
+    return folder
+
+
+def table(folder, name):
+    return pd.read_csv(folder / GEOMETRY / f"{name}.tsv", sep="\t")
+
+
+def settings(**options):
+    config = yaml.safe_load((ROOT / "config/config.yaml").read_bytes())
+    return config | {"geometry": config["geometry"] | options}
+
+
+def analyse(folder, tmp_path, name, **options):
+    cohort = (folder / GEOMETRY).parent
+    data = Steps(cohort / "flowmap.h5ad", *(cohort / "steps/geometry").glob("*.h5"))
+    with write_step(tmp_path / "step.h5", name, {}) as step:
+        ANALYSES[name](Cohort(data), step, settings(**options)).draw()
+    return step.tables[name]
+
+
+def test_the_default_run_has_no_geometry(toy_run):
+    assert not (toy_run / GEOMETRY).exists()
+
+
+def test_every_analysis_has_a_table_a_figure_and_a_section(folder):
+    sections = sorted((folder / GEOMETRY).glob("*.json"))
+    assert {path.stem for path in sections} == set(ANALYSES) - {"embedding", "placement"}
+    report = (folder / GEOMETRY).with_name("report.html").read_text(encoding="utf-8")
+    for path in sections:
+        section = json.loads(path.read_bytes())
+        assert section["title"] in report
+        names = [section["figure"], section["table"], f"{path.stem}.pdf"]
+        assert all(path.with_name(name).stat().st_size for name in names)
+
+
+def test_one_table_brings_only_its_own_sections_to_the_report(tmp_path):
+    targets = [f"{GEOMETRY}/fixed_points.tsv", "results/cohorts/all/report.html"]
+    plan = snakemake(tmp_path, "--dry-run", *targets)
+    inputs = re.search(r"rule write_report:\n\s+input: (.*)", plan)[1]
+    assert re.findall(r"(\w+)\.json", inputs) == ["field", "fixed_points"]
+
+
+def test_control_flow_ends_in_both_fates(folder):
+    ends = table(folder, "fixed_points").query("condition == 'control' and stability >= 0.7")
+    assert sorted(ends["cluster"]) == ["Late A", "Late B"]
+
+
+def test_default_paths_run_from_the_root_to_each_fate(folder):
+    paths = table(folder, "paths").set_index(["condition", "path"])
+    control = paths.loc["control"]
+    assert {"Progenitor to Late A", "Progenitor to Late B"} <= set(control.index)
+    assert control["converged"].all() and (control["on_data"] > 0.9).all()
+    assert (control["action"] < 0.01 * control["reverse_action"]).all()
+    stalled = paths["reverse_action"].xs("Progenitor to Late B", level="path")
+    assert stalled["treated"] < 0.6 * stalled["control"]
+
+
+def test_gradients_agree_with_the_counts_along_a_path(folder):
+    where = "path == 'Progenitor to Late A' and condition == 'control'"
+    gradients, counts = (table(folder, n).query(where) for n in ("gene_gradients", "path_genes"))
+    both = gradients.merge(counts, on="gene").query("rank <= 30")
+    assert len(both) == 30 and (np.sign(both["along"]) == np.sign(both["change"])).all()
+
+
+def test_pseudotime_and_fates_follow_the_truth(folder, toy):
+    control = (toy.obs["condition"] == "control").to_numpy()
+    times = table(folder, "pseudotime_cells")["pseudotime"]
+    assert spearmanr(times[control], toy.obs["true_time"][control])[0] > 0.95
+    scores = table(folder, "fates").query("condition == 'control' and fate == 'Late A'")
+    scores = scores.set_index("cluster")["score"]
+    assert scores["Early A"] > 0.75 and scores["Early B"] < 0.25
+
+
+def test_paths_between_cells_stay_within_their_condition(folder, toy, tmp_path):
+    control = toy.obs.query("condition == 'control'")["true_time"]
+    paths = analyse(folder, tmp_path, "paths", paths=[[control.idxmin(), control.idxmax()]])
+    assert paths["opposition"][0] < 0.1 and "not in this condition" in paths["note"][1]
+
+
+@pytest.mark.parametrize("option", [{"paths": [["Late A", "Late C"]]}, {"fates": ["Late C"]}])
+def test_an_unknown_name_is_refused(folder, tmp_path, option):
+    with pytest.raises(InputError, match="called Late C"):
+        analyse(folder, tmp_path, *option, **option)
+
+
+def test_cells_of_another_depth_with_fewer_genes_return_to_their_places(folder, toy, tmp_path):
+    some = toy[toy.obs["clusters"] == "Late A", 50:]
+    layers = {name: 3 * np.asarray(some.layers[name]) for name in ("Ms", "velocity")}
+    new = ad.AnnData(obs=some.obs[[]], var=some.var[[]], layers=layers)
+    new.write_h5ad(tmp_path / "new.h5ad")
+    placed = analyse(folder, tmp_path, "placement", new_cells=str(tmp_path / "new.h5ad"))
+    assert (placed["cluster"] == "Late A").mean() > 0.9 and placed["fits"].all()
+    errors = np.linalg.norm(placed[["umap_1", "umap_2"]] - some.obsm["X_umap"], axis=1)
+    assert np.median(errors) < 0.05 * np.ptp(toy.obsm["X_umap"])
+    assert placed["velocity_umap_lstsq_1"].notna().all()
+    del new.layers["Ms"]
+    new.write_h5ad(tmp_path / "bare.h5ad")
+    with pytest.raises(InputError, match="no layer called Ms"):
+        analyse(folder, tmp_path, "placement", new_cells=str(tmp_path / "bare.h5ad"))
+
+
+@pytest.mark.parametrize(
+    ("option", "recorded"), [("velocity_embedding", "velocity"), ("refine", "refined")]
+)
+def test_an_embedding_made_with_velocities_says_so(toy_cohort, toy, tmp_path, option, recorded):
+    data = Steps(*(toy_cohort / f"steps/{name}.h5" for name in ("preprocess", "velocity")))
+    with write_step(tmp_path / "embedding.h5", "embed", {}) as step:
+        embed_with_velocity(data, step, settings(**{option: True}))
+    result = Steps(tmp_path / "embedding.h5")
+    assert result.uns["flowmap"]["embedding"] == recorded
+    Z = result["obsm/X_umap"]
+    assert np.isfinite(Z).all() and not np.allclose(Z, toy.obsm["X_umap"])
