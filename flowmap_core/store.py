@@ -113,6 +113,10 @@ class StepWriter:
         slot, name = key.split("/")
         write_elem(self.slot(slot), name, value)
 
+    def shortcut(self, name: str, sentence: str) -> None:
+        """Record an approximation that a large cohort needed. The report's methods quote it."""
+        self.results.setdefault("shortcuts", {})[name] = sentence
+
     def slot(self, name: str) -> h5py.Group:
         if name not in self.file:
             write_elem(self.file, name, {})

@@ -1,18 +1,37 @@
 """Tables as TSV files that are safe to open in a spreadsheet."""
 
+import csv
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
-# The start of text that a spreadsheet would run as a formula. A signed number is only a number.
-FORMULA = r"^(?![+-][\d.]+$)(?=\s*[=+\-@])"
+from flowmap_core.maths.arrays import blocks
+
+# Text that a spreadsheet would run as a formula. A signed number is only a number.
+FORMULA = re.compile(r"(?![+-][\d.]+$)\s*[=+\-@]")
 
 
 def write_tables(tables: Mapping[str, pd.DataFrame], paths: Sequence[Path]) -> None:
     """Write to each path the table that it is named after."""
     for path in paths:
         table = tables[path.name.split(".")[-2]]
-        text = table.select_dtypes(["object", "category"]).astype("string")
-        safe = {name: cells.str.replace(FORMULA, "'", regex=True) for name, cells in text.items()}
-        table.assign(**safe).to_csv(path, sep="\t", index=False, float_format="%.6g")
+        with path.open("w", encoding="utf-8", newline="") as file:
+            # Not DataFrame.to_csv, which takes four times as long over a table of every cell.
+            writer = csv.writer(file, delimiter="\t", lineterminator="\n")
+            writer.writerow(as_text(table.columns.to_series()))
+            for rows in blocks(len(table), 50_000):
+                columns = [as_text(column) for _, column in table.iloc[rows].items()]
+                writer.writerows(zip(*columns, strict=True))
+
+
+def as_text(column: pd.Series) -> list[str]:
+    if pd.api.types.is_float_dtype(column):
+        return [
+            f"{x:.6g}" if x == x else "" for x in column.to_numpy(float, na_value=np.nan).tolist()
+        ]
+    codes, values = pd.factorize(column)
+    texts = ["'" + text if FORMULA.match(text) else text for text in map(str, values)]
+    return np.array([*texts, ""], dtype=object)[codes].tolist()  # a missing value has code -1

@@ -49,6 +49,9 @@ def preprocess(
 
     n_pcs = min(settings["graph"]["n_pcs"], len(genes) - 1, survey.shape[0] - 1)
     mean, axes = pca.principal_axes(survey[:, genes].log1p(), n_pcs)
+    if survey.shape[0] < kept.sum():
+        source = f"{survey.shape[0]:,} random cells"
+        step.shortcut("axes", f"Variable genes and principal axes were taken from {source}.")
     del survey
     written, points = counts.write(step, kept, genes, axes, mean)
     cells.loc[kept & ~written, "reason"] = "no counts in the chosen genes"
@@ -75,6 +78,9 @@ def preprocess(
     if not labelled:
         resolution = settings["graph"]["leiden_resolution"]
         obs["clusters"] = graph.leiden(points, joint.shape[1], resolution, seed)
+        if len(obs) > graph.CLUSTERED_CELLS:
+            source = f"{graph.CLUSTERED_CELLS:,} random cells"
+            step.shortcut("leiden", f"Clusters were found in {source} and extended to the rest.")
     obs["clusters"] = obs["clusters"].cat.remove_unused_categories()
     if palette := annotations.user_palette(samples, obs["clusters"].cat.categories):
         step.uns["clusters_colors"] = np.array(palette, dtype=object)

@@ -18,7 +18,7 @@ from flowmap_core.errors import InputError
 from flowmap_core.keys import conditions
 from flowmap_core.maths.arrays import capped_sample, ratio
 from flowmap_core.maths.graph import connectivities, neighbour_matrix
-from flowmap_core.neighbours import nearest, nearest_within
+from flowmap_core.neighbours import MOST_EXACT, nearest, nearest_within
 from flowmap_core.store import StepWriter
 
 FEWEST_CELLS = 50  # in each condition
@@ -59,6 +59,8 @@ def write_graphs(
     logger.info("Finding %d neighbours in %s", size, key)
     indices, distances = joint, _ = nearest(points, size - 1)
     step["joint/indices"], step["joint/distances"] = indices, distances
+    if len(points) > MOST_EXACT:
+        step.shortcut("neighbours", "The search for neighbours was approximate.")
     if groups.any():
         indices, distances = nearest_within(points, groups, size - 1)
     # scVelo takes a zero distance, which identical cells have, for a missing neighbour.

@@ -26,6 +26,8 @@ def embed(data: Steps, step: StepWriter, settings: Mapping[str, Any]) -> None:
     neighbours = data["joint/indices"], data["joint/distances"]
     step["obsm/X_umap"] = umap(points, *neighbours, seed=settings["seed"], **settings["embedding"])
     step.results["embedding"] = "umap"
+    if len(points) > MOST_WITHOUT_LANDMARKS:
+        step.shortcut("umap", "The UMAP was started from a layout of randomly chosen landmarks.")
 
 
 def umap(

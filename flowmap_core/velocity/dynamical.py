@@ -121,3 +121,5 @@ def gather_blocks(
     require_genes(data, var["velocity_genes"].to_numpy(), "dynamical")
     step.var = {name: column.to_numpy() for name, column in var.items()}
     step.uns["recover_dynamics"] = fits[0].uns["recover_dynamics"]
+    if shape[0] > SAMPLED_CELLS:
+        step.shortcut("rates", f"Dynamical rates were fitted to {SAMPLED_CELLS:,} random cells.")

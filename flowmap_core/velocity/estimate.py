@@ -50,6 +50,10 @@ def estimate_velocity(
     parts = list(in_threads(fit, blocks(spliced.shape[1], TILE_GENES), threads))
     step.var = {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
     require_genes(data, step.var["velocity_genes"], mode)
+    if len(order) > FITTED_CELLS and not imported:
+        step.shortcut(
+            "ratios", f"Steady-state ratios were fitted to {FITTED_CELLS:,} random cells."
+        )
     cycling = [symbol.upper() for symbol in s_genes_list + g2m_genes_list]
     step.var[diagnostic("cell_cycle")] = data.var["symbol"].str.upper().isin(cycling).to_numpy()
     step.uns["velocity_params"] = {"mode": mode, "fit_offset": False, "perc": EXTREME_PERCENTILES}

@@ -48,6 +48,8 @@ def weigh_evidence(
     )
     logger.info("Flow is supported in %d of %d groups", table["supported"].sum(), len(table))
     step.tables["cluster_evidence"] = table
+    limits = {"least_statistic": LEAST_STATISTIC, "least_effect": LEAST_EFFECT}
+    step.results["evidence"] = {"redraws": REDRAWS, **limits}
     step.obs[diagnostic("supported")] = table["supported"].to_numpy()[group]
 
 
