@@ -37,9 +37,9 @@ def start(given: dict[str, Any], options: Namespace) -> None:
         Path(arguments.directory).mkdir(parents=True, exist_ok=True)
     with chdir(arguments.directory or "."):
         study = Run(given)
-        if arguments.executor not in (None, "local", "dryrun", "touch"):
-            study.check_for_cluster([])
         place = Workplace.of(study.outdir)
+        if arguments.executor not in (None, "local", "dryrun", "touch"):
+            study.check_for_cluster(place.outdir, [place.folder])
         config = study.portable_config(place.outdir)
         arguments.directory = place.folder
         arguments.forceall |= place.records_lost
@@ -54,7 +54,9 @@ def start(given: dict[str, Any], options: Namespace) -> None:
         started = time.time()
         if not execute(parser, arguments, config, study.outdir.absolute() / lock.STATE):
             sys.exit(summary.failures(study, started) or 1)
-        place.remember()
+        # Lost records are back only if results were made, which options such as --dag do not do.
+        if any(path.stat().st_mtime >= started for path in study.outdir.glob("cohorts/*/*.h5ad")):
+            place.remember()
         print(summary.results(study), file=sys.stderr)
 
 

@@ -37,13 +37,21 @@ class Run:
         paths = {"samples": str(self.sheet.absolute()), "outdir": outdir}
         return self.config | paths | {"geometry": geometry}
 
-    def check_for_cluster(self, arguments: Iterable[str]) -> None:
-        """Snakemake puts names and ``--config`` `arguments` in job scripts, quoted too weakly."""
-        for text in [*self.samples, *self.cohorts, *arguments]:
+    def check_for_cluster(self, outdir: object, others: Iterable[object]) -> None:
+        """Refuse the names, paths and `others` that a job script would hand to the shell.
+
+        Snakemake quotes them as Python does. That suits a shell too, unless they hold a ``'``.
+        """
+        # It wraps a name that has a comma in double quotes.
+        names = [f'"{name}"' if "," in name else name for name in [*self.samples, *self.cohorts]]
+        texts = [f"{outdir}/{name}" for name in names]
+        texts += [path for name in self.samples for path in self.sources(name)]
+        texts.append(self.portable_config("")["geometry"]["new_cells"])
+        for text in map(str, [*texts, *others]):
             if "'" in text and re.search(r'[$`"]', text):
                 raise InputError(
                     f"{text} cannot be passed safely to a cluster job, because it has both a ' and "
-                    'one of $ ` ". Rename it or, if it is a setting, put it in a --configfile.'
+                    'one of $ ` ". Rename it, or run without the cluster.'
                 )
 
     def settings(self, *paths: str) -> str:

@@ -1,6 +1,5 @@
 import os
 import sys
-import sysconfig
 from pathlib import Path
 
 import anndata as ad
@@ -19,7 +18,7 @@ def install(folder, source):
     call(folder, *PIP, "--python", "venv/bin/python", "install", "--no-deps", source)
     (packages,) = folder.glob("venv/lib/*/site-packages")
     # The .pth files in a borrowed folder are not read, so the checkout stays out of reach.
-    (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
+    (packages / "borrowed.pth").write_text(str(Path(ad.__file__).parents[1]))
     return folder / "venv/bin/flowmap", packages
 
 

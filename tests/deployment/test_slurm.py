@@ -28,7 +28,7 @@ def test_a_cohort_finishes_on_read_only_nodes_after_a_failed_job(tmp_path):
     study.mkdir()
     rows = [(f"$s {n}", write_sample(study / f"{n}.h5ad", n), f"day{n}") for n in range(2)]
     write_sheet(study / "sheet.tsv", *rows, header=("sample", "path", "batch"))
-    outdir = "it's $(touch ran)"
+    outdir = '"$(touch ran)" `touch ran`'
     call(
         study,
         *("bash", Path(__file__).with_name("cluster.sh"), tmp_path, FLOWMAP, "run", "--slurm"),
@@ -65,8 +65,12 @@ def test_every_short_step_is_in_one_of_two_groups(tmp_path):
     assert printed.count("Group job") == 2
 
 
-def test_a_name_that_a_job_script_would_run_is_refused(tmp_path):
-    (tmp_path / "a.h5ad").touch()
-    write_sheet(tmp_path / "sheet.tsv", ("it's $(touch ran)", "a.h5ad", "all"))
-    printed = flowmap(tmp_path, "run", "--slurm", "--samples", "sheet.tsv", succeeds=False)
-    assert "cannot be passed safely to a cluster job" in printed
+@pytest.mark.parametrize(
+    ("name", "path", "outdir"),
+    [("it's $HOME", "a.h5ad", "out"), ("a", "it's `id`.h5ad", "out"), ("$HOME", "a.h5ad", "it's")],
+)
+def test_text_that_a_job_script_would_run_is_refused(tmp_path, name, path, outdir):
+    (tmp_path / path).touch()
+    write_sheet(tmp_path / "sheet.tsv", (name, path, "all"))
+    options = ["--slurm", "--samples", "sheet.tsv", "--outdir", outdir]
+    assert "cannot be passed safely" in flowmap(tmp_path, "run", *options, succeeds=False)

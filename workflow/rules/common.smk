@@ -72,7 +72,7 @@ def prepare():
     """Refuse to start where jobs could not run safely."""
     with without_traceback():
         if workflow.non_local_exec:
-            RUN.check_for_cluster(workflow.config_settings.config_args)
+            RUN.check_for_cluster(RUN.outdir, [Path.cwd(), *workflow.config_settings.config_args])
         lock.hold(RUN.outdir)
 
 
