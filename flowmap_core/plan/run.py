@@ -40,7 +40,8 @@ class Run:
     def check_for_cluster(self, outdir: object, others: Iterable[object]) -> None:
         """Refuse the names, paths and `others` that a job script would hand to the shell.
 
-        Snakemake quotes them as Python does. That suits a shell too, unless they hold a ``'``.
+        Snakemake quotes them as Python does, which does not always suit a shell, and leaves them
+        bare if they start with a quote.
         """
         # It wraps a name that has a comma in double quotes.
         names = [f'"{name}"' if "," in name else name for name in [*self.samples, *self.cohorts]]
@@ -48,10 +49,10 @@ class Run:
         texts += [path for name in self.samples for path in self.sources(name)]
         texts.append(self.portable_config("")["geometry"]["new_cells"])
         for text in map(str, [*texts, *others]):
-            if "'" in text and re.search(r'[$`"]', text):
+            if re.search(r"""^['"]|\\""", text) or ("'" in text and re.search(r'[$`"]', text)):
                 raise InputError(
-                    f"{text} cannot be passed safely to a cluster job, because it has both a ' and "
-                    'one of $ ` ". Rename it, or run without the cluster.'
+                    f"{text} cannot be passed safely to a cluster job. Rename it so that it does "
+                    """not start with a quote, hold a backslash, or mix ' with any of $ ` "."""
                 )
 
     def settings(self, *paths: str) -> str:

@@ -28,7 +28,7 @@ def test_a_cohort_finishes_on_read_only_nodes_after_a_failed_job(tmp_path):
     study.mkdir()
     rows = [(f"$s {n}", write_sample(study / f"{n}.h5ad", n), f"day{n}") for n in range(2)]
     write_sheet(study / "sheet.tsv", *rows, header=("sample", "path", "batch"))
-    outdir = '"$(touch ran)" `touch ran`'
+    outdir = 'a "$(touch ran)" `touch ran`'
     call(
         study,
         *("bash", Path(__file__).with_name("cluster.sh"), tmp_path, FLOWMAP, "run", "--slurm"),
@@ -67,7 +67,12 @@ def test_every_short_step_is_in_one_of_two_groups(tmp_path):
 
 @pytest.mark.parametrize(
     ("name", "path", "outdir"),
-    [("it's $HOME", "a.h5ad", "out"), ("a", "it's `id`.h5ad", "out"), ("$HOME", "a.h5ad", "it's")],
+    [
+        ("it's $HOME", "a.h5ad", "out"),
+        ("a", "it's `id`.h5ad", "out"),
+        ("$HOME", "a.h5ad", "it's"),
+        ("a", "a.h5ad", '"$HOME"'),
+    ],
 )
 def test_text_that_a_job_script_would_run_is_refused(tmp_path, name, path, outdir):
     (tmp_path / path).touch()
