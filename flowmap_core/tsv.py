@@ -19,7 +19,7 @@ def write_tables(tables: Mapping[str, pd.DataFrame], paths: Sequence[Path]) -> N
     for path in paths:
         table = tables[path.name.split(".")[-2]]
         with path.open("w", encoding="utf-8", newline="") as file:
-            # Not DataFrame.to_csv, which takes four times as long over a table of every cell.
+            # Not DataFrame.to_csv, which takes twice as long over a table of every cell.
             writer = csv.writer(file, delimiter="\t", lineterminator="\n")
             writer.writerow(as_text(table.columns.to_series()))
             for rows in blocks(len(table), 50_000):
