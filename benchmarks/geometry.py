@@ -12,29 +12,23 @@ from tempfile import TemporaryDirectory
 
 import yaml
 
+from flowmap_core.plan.geometry import USUAL, Analysis
+
 ROOT = Path(__file__).parents[1]
-TABLES = {
-    "field": ["field"],
-    "fixed_points": ["fixed_points"],
-    "curvature": ["curvature", "curvature_cells", "steering_genes"],
-    "paths": ["paths", "path_points", "path_genes"],
-    "gene_gradients": ["gene_gradients"],
-    "pseudotime": ["pseudotime", "pseudotime_cells"],
-    "fates": ["fates", "fate_cells"],
-}
 
 
-def run_job(name: str, result: Path, folder: Path) -> None:
+def run_job(analysis: Analysis, result: Path, folder: Path) -> None:
     settings = yaml.safe_load((ROOT / "config/config.yaml").read_bytes())
+    step, tables, figures, section = analysis.outputs(folder).values()
     options: dict[str, list] = {
-        "analysis": [name],
-        "steps": [result, *folder.glob("*.h5")],
+        "analysis": [analysis.name],
+        "steps": [result, *(step.with_stem(name) for name in analysis.reads)],
         "settings": [json.dumps({key: settings[key] for key in ("seed", "geometry", "figures")})],
-        "out": [folder / f"{name}.h5"],
-        "tables": [folder / f"{table}.tsv" for table in TABLES[name]],
-        "figures": [folder / f"{name}.png", folder / f"{name}.pdf"],
-        "section": [folder / f"{name}.json"],
-        "log": [folder / f"{name}.log"],
+        "out": [step],
+        "tables": tables,
+        "figures": figures,
+        "section": [section],
+        "log": [folder / f"{analysis.name}.log"],
     }
     words = [word for key, values in options.items() for word in (f"--{key}", *values)]
     command = [sys.executable, ROOT / "scripts/analyse_geometry.py", *words]
@@ -48,11 +42,11 @@ def main() -> None:
     start = previous = time.perf_counter()
     print("analysis\tseconds\tseconds so far\tCPU seconds so far\tpeak GB so far")
     with TemporaryDirectory() as folder:
-        for name in TABLES:
-            run_job(name, result, Path(folder))
+        for analysis in USUAL:
+            run_job(analysis, result, Path(folder))
             now, used = time.perf_counter(), resource.getrusage(resource.RUSAGE_CHILDREN)
             figures = now - previous, now - start, used.ru_utime + used.ru_stime
-            print(name, *(f"{x:.1f}" for x in (*figures, used.ru_maxrss / 1e6)), sep="\t")
+            print(analysis.name, *(f"{x:.1f}" for x in (*figures, used.ru_maxrss / 1e6)), sep="\t")
             previous = now
 
 

@@ -32,16 +32,12 @@ LAYOUT_KEYS = ["spline", "geometry.smoothing", "geometry.refine", "geometry.refi
 LAYOUT_KEYS += ["geometry.velocity_embedding", "geometry.velocity_weight"]
 
 
-def velocity_to_embed(wildcards):
-    """Usually nothing, so that the embedding and the velocities are made side by side."""
-    return expand(VELOCITY, cohort=wildcards.cohort) if EMBEDDED_WITH_VELOCITY else []
-
-
 rule embed:
     """Lay the cells out with UMAP, or take the user's embedding."""
     input:
         cells=rules.preprocess.output.step,
-        velocity=velocity_to_embed,
+        # Usually nothing, so that the embedding and the velocities are made side by side.
+        velocity=lambda wildcards: expand(VELOCITY, **wildcards) if EMBEDDED_WITH_VELOCITY else [],
     output:
         step=COHORT / "steps/embedding.h5",
     log:

@@ -34,10 +34,12 @@ def measure_curvature(cohort: Cohort, step: StepWriter, settings: Mapping[str, A
     clusters = step.tables["curvature"] = cohort.per_cluster(values)
     top = clusters.sort_values(["supported", "steering"]).iloc[-1]
     there = (genes["cluster"] == top["cluster"]) & (genes["condition"] == top["condition"])
+    leaders = ", ".join(genes.loc[there, "gene"][:5])
     return Finding(
         "Acceleration and curvature",
-        f"Steering is strongest in {place(top)}, where it is led by "
-        f"{', '.join(genes.loc[there, 'gene'][:5])}.",
+        f"Steering is strongest in {place(top)}, where it is led by {leaders}."
+        if cohort.Z.shape[1] > 1
+        else "On an embedding with one axis, the flow cannot steer.",
         "Acceleration in gene space is split into three parts: along the flow, which changes its "
         "speed; steering, which turns it within the surface that the cells lie on; and normal, "
         "which is the bending of that surface. Steering is poorly determined on a thin strand of "

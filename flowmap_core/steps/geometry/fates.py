@@ -18,6 +18,7 @@ from flowmap_core.store import StepWriter
 
 ORDERED = 0.5  # the least share of the flow that an ordering must explain to be worth reading
 TERMINAL_CELLS = 30
+LATE = 0.5  # in pseudotime
 LEAK = 1e-7  # at each step: far too little to matter to a walk that is getting anywhere
 DENSE_CELLS = 4000  # CellRank's direct solver makes the chain a dense matrix
 TAUS = {"score": 1.0, "half_tau": 0.5, "double_tau": 2.0}
@@ -47,8 +48,10 @@ def order_cells(cohort: Cohort, step: StepWriter, settings: Mapping[str, Any]) -
 def score_fates(cohort: Cohort, step: StepWriter, settings: Mapping[str, Any]) -> Finding:
     tau, named = float(cohort.data["uns/flowmap/tau"]), settings["geometry"]["fates"]
     scores: dict[tuple[str, str], np.ndarray] = {}
+    pseudotimes = cohort.table("pseudotime_cells")["pseudotime"].to_numpy()
     for part in cohort.parts:
-        states = named_states(cohort, part, named) if named else found_states(cohort, part)
+        times = pseudotimes[part.cells]
+        states = named_states(part, times, named) if named else found_states(cohort, part, times)
         if not states:
             continue
         T = cohort.matrix("T_fwd", part)
@@ -61,7 +64,7 @@ def score_fates(cohort: Cohort, step: StepWriter, settings: Mapping[str, Any]) -
     table = step.tables["fates"] = fate_table(cohort, scores, fates, tau)
     values = pd.DataFrame({f"to {f}": scores[f, "score"] for f in fates}, range(len(cohort.Z)))
     step.tables["fate_cells"] = cohort.per_cell(values)
-    summary = "The flow has no stable sink or end point. To score fates, set geometry.fates."
+    summary = "No terminal state was found. To score fates, set geometry.fates."
     if fates:
         ends = [place(row) for _, row in table[table["cluster"] == table["fate"]].iterrows()]
         moved = table[["half_tau", "double_tau"]].sub(table["score"], axis=0).abs().max()
@@ -81,18 +84,21 @@ def score_fates(cohort: Cohort, step: StepWriter, settings: Mapping[str, Any]) -
     )
 
 
-def found_states(cohort: Cohort, part: Part) -> dict[str, np.ndarray]:
+def found_states(cohort: Cohort, part: Part, times: np.ndarray) -> dict[str, np.ndarray]:
     """The cells around each stable point that attracts the flow, gathered by cluster."""
     points = cohort.table("fixed_points")
     chosen = (points["role"] == "attracts") & (points["stability"] >= STABLE)
     states = {}
     for name, rows in points[chosen & (points["condition"] == part.condition)].groupby("cluster"):
         count = min(TERMINAL_CELLS, len(part.cells) // 10)
-        states[name] = np.unique(part.nearby(rows.filter(like="umap_").to_numpy(), count))
+        cells = np.unique(part.nearby(rows.filter(like="umap_").to_numpy(), count))
+        # Noise makes sinks among resting progenitors, and such a one would swallow their walks.
+        if rows["supported"].any() or np.median(times[cells]) >= LATE:
+            states[name] = cells
     return states
 
 
-def named_states(cohort: Cohort, part: Part, names: Sequence[str]) -> dict[str, np.ndarray]:
+def named_states(part: Part, times: np.ndarray, names: Sequence[str]) -> dict[str, np.ndarray]:
     """The cells of each named cluster that are latest in pseudotime."""
     clusters = part.labels["cluster"]
     if unknown := [name for name in names if name not in clusters.cat.categories]:
@@ -100,7 +106,7 @@ def named_states(cohort: Cohort, part: Part, names: Sequence[str]) -> dict[str, 
             f"geometry.fates: no cluster is called {unknown[0]}. The clusters are "
             f"{', '.join(clusters.cat.categories)}."
         )
-    order = np.argsort(-cohort.table("pseudotime_cells")["pseudotime"].to_numpy()[part.cells])
+    order = np.argsort(-times)
     states = {name: order[clusters.to_numpy()[order] == name][:TERMINAL_CELLS] for name in names}
     return {name: cells for name, cells in states.items() if len(cells)}
 
