@@ -7,7 +7,7 @@ import numpy as np
 
 from flowmap_core.maths.arrays import capped_sample
 from flowmap_core.neighbours import nearest
-from flowmap_core.steps.embed import full_layout
+from flowmap_core.steps.embed import umap
 from flowmap_core.store import Steps
 
 
@@ -27,8 +27,8 @@ def main() -> None:
     print(f"recall of exact neighbours: {overlap(exact, indices[some]):.3f}")
     layouts = {"as run": data["obsm/X_umap"]}
     if given.full_umap:
-        options = {"num_dim": 2, "min_dist": 0.5, "optimize_seed": 0}
-        layouts["full UMAP"] = full_layout(points, indices, data["joint/distances"], options)
+        options = data.uns["flowmap"]["parameters"]["embedding"] | {"seed": 0, "exact": True}
+        layouts["full UMAP"] = umap(points, indices, data["joint/distances"], **options)
     for name, Z in layouts.items():
         kept = overlap(exact, nearest(Z, len(Z) // 100, Z[some])[0])
         print(f"exact neighbours within the nearest 1% of the embedding, {name}: {kept:.3f}")

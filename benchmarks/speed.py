@@ -71,9 +71,7 @@ def compare(counts: Path, folder: Path, given: argparse.Namespace) -> None:
         pd.DataFrame(data.layer("velocity", data.var.index.get_indexer(genes)), data.obs.index)
         for data in (result, reference)
     )
-    print(
-        f"median correlation of {len(genes)} genes' velocities: {first.corrwith(second).median():.3f}"
-    )
+    print(f"median velocity correlation, {len(genes)} genes: {first.corrwith(second).median():.3f}")
 
 
 def main() -> None:

@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from flowmap_core.job import Output, Settings, run
-from flowmap_core.velocity.estimate import estimate_velocity
 from flowmap_core.store import Steps, write_step
+from flowmap_core.velocity.estimate import estimate_velocity
 
 
 def main(steps: list[Path], settings: Settings, out: Output, threads: int = 1) -> None:

@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from flowmap_core.job import Output, Settings, run
-from flowmap_core.velocity.dynamical import fit_block
 from flowmap_core.store import Steps, write_step
+from flowmap_core.velocity.dynamical import fit_block
 
 
 def main(steps: list[Path], settings: Settings, out: Output, block: int) -> None:

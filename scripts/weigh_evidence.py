@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from flowmap_core.job import Output, Settings, run
-from flowmap_core.velocity.evidence import weigh_evidence
 from flowmap_core.store import Steps, write_step
+from flowmap_core.velocity.evidence import weigh_evidence
 
 
 def main(

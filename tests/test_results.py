@@ -52,7 +52,8 @@ def test_the_stored_spline_and_scores_follow_from_the_stored_layers(toy):
     for suffix, pair in spaces.items():
         result = transition_scores(*pair, toy.obsp["connectivities"], tau=record["tau"])
         assert abs(result.scores - toy.obsp[f"T_fwd{suffix}"]).max() < 1e-4
-        np.testing.assert_allclose(result.cosines.data, toy.obsp[f"cosines{suffix}"].data, atol=1e-4)
+        stored = toy.obsp[f"cosines{suffix}"]
+        np.testing.assert_allclose(result.cosines.data, stored.data, atol=1e-4)
 
 
 def test_format_1(toy):

@@ -63,7 +63,7 @@ def normal_equations(
     spline's basis, so the (n, p, d) Jacobian is never formed.
     """
     # J'WJ = (D R')(D R')'. Forming R'R first would square the cancellation between coefficients.
-    triangle = np.linalg.qr((spline.coefficients * np.sqrt(weights)).T, mode="r")
+    triangle: Any = np.linalg.qr((spline.coefficients * np.sqrt(weights)).T, mode="r")
     used = [np.flatnonzero(row) for row in rates]
     maps = [
         (spline.coefficients * weights * row)[:, genes].T

@@ -98,8 +98,8 @@ def require_enough(
     if median < min(COUNT_FLOOR, limits["min_counts"]):
         raise InputError(
             f"Sample {sample.name} is too shallow: its median cell has {median:.3g} counts, and "
-            f"velocity needs at least {limits['min_counts']:.3g}. Check that the path is a complete "
-            "count matrix of real cells, or remove the sample from the sheet."
+            f"velocity needs at least {limits['min_counts']:.3g}. Check that the path is a "
+            "complete count matrix of real cells, or remove the sample from the sheet."
         )
     kept = (reasons == "").sum()
     if kept < FEWEST_PER_SAMPLE:

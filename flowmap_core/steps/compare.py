@@ -97,7 +97,8 @@ def agreement_table(samples: pd.DataFrame, obs: pd.DataFrame) -> pd.DataFrame:
 
 
 def comparison_table(units: pd.DataFrame, *, testable: bool) -> pd.DataFrame:
-    rows, tests = [], {}
+    rows: list[dict[str, Any]] = []
+    tests = {}
     for cluster in units.index.levels[0]:
         present = {
             condition: part.droplevel(["cluster", "condition"])

@@ -38,14 +38,15 @@ def umap(
     dimensions: int,
     min_dist: float,
     seed: int,
+    exact: bool = False,
 ) -> np.ndarray:
     """UMAP with Scanpy's defaults, by an implementation that needs no compiling at run time.
 
-    A large input is laid out on landmarks. The other cells start among their nearest landmarks,
-    and then all settle together for a few epochs.
+    Unless `exact`, a large input is laid out on landmarks, by their distances in `points`. The
+    other cells start among their nearest landmarks, and then all settle together for a few epochs.
     """
     options = {"num_dim": dimensions, "min_dist": min_dist, "optimize_seed": seed}
-    if len(points) <= MOST_WITHOUT_LANDMARKS:
+    if exact or len(points) <= MOST_WITHOUT_LANDMARKS:
         return full_layout(points, indices, distances, options)
     from flowmap_core.neighbours import nearest  # slow to import, and small runs never come here
 

@@ -69,7 +69,7 @@ def coordinates(
     loadings[data.var["velocity_genes"]] = axes
     step["varm/flowmap_PCs"] = loadings
     yield "pca", X, V
-    yield "embedding", *(data[f"obsm/{key}_umap"].astype(np.float64) for key in ("X", "velocity"))
+    yield "embedding", data["obsm/X_umap"].astype(np.float64), data["obsm/velocity_umap"]
 
 
 def flow_table(

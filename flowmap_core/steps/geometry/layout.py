@@ -72,7 +72,8 @@ def velocity_layout(
     X, V = pca.transform(X, axes), pca.transform(V, axes * calibration.rates[:, None])
     candidates, distances = nearest(points, min(CANDIDATES * count, len(points) - 1))
     kept, lengths = velocity_neighbours(X, V, candidates, distances, count, weight=weight)
-    Z = umap(points, kept, lengths, dimensions=dimensions, min_dist=min_dist, seed=seed)
+    # Landmarks would be laid out by position alone.
+    Z = umap(points, kept, lengths, dimensions=dimensions, min_dist=min_dist, seed=seed, exact=True)
     return Z, (kept[:, :, None] != candidates[:, None, :count]).all(2).mean(1)
 
 
