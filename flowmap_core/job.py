@@ -1,7 +1,9 @@
 """Running a script as a job: its command line, its log, its errors and its outputs."""
 
 import argparse
+import atexit
 import errno
+import gc
 import glob
 import inspect
 import json
@@ -38,6 +40,10 @@ logger = logging.getLogger(__name__)
 
 def run(main: Callable[..., None]) -> None:
     """Call `main` with one command-line option for each of its parameters."""
+    # Searching for garbage is wasted on what is imported by now, and on everything at the exit.
+    gc.freeze()
+    gc.enable()
+    atexit.register(gc.freeze)
     parameters = inspect.signature(main).parameters
     parser = argparse.ArgumentParser(description=sys.modules[main.__module__].__doc__)
     for name, parameter in parameters.items():

@@ -4,6 +4,7 @@ This is run by its path, in an environment where the package need not be install
 the settings that libraries read only once, when they are imported.
 """
 
+import gc
 import os
 import runpy
 import sys
@@ -54,6 +55,7 @@ def private_folder() -> Path:
 
 
 if __name__ == "__main__":
+    gc.disable()  # imports leave no garbage, and searching them for it is slow
     load_package()
     limit_threads()
     find_writable_caches()
