@@ -16,10 +16,11 @@ from flowmap_core.maths.graph import smoother
 from flowmap_core.maths.projection import checked, normal_equations, pseudo_inverse
 from flowmap_core.maths.spline import Spline
 
-HOPS, PRIOR = 2, 2.0
+HOPS, PRIOR = 3, 5.0
 GENE_GROUPS = 8
+DOUBT = 0.03  # errors are measured under this share of the prior, which could itself be wrong
 # Most of the variance among nearby arrows is real turning. In simulations this much is error.
-SCATTER_SHARE = 0.4
+SCATTER_SHARE = 0.3
 
 
 @dataclass(frozen=True)
@@ -83,17 +84,17 @@ class Pooling:
             flat = self.average @ flat
         return flat.reshape(values.shape)
 
-    def operator(self, metric: np.ndarray) -> np.ndarray:
+    def operator(self, metric: np.ndarray, prior: float) -> np.ndarray:
         """``(G + prior tr(G S) S^-1)^-1`` for each pooled G, with S the local covariance of z."""
         transposed = self.shape.transpose(0, 2, 1)
         inner = transposed @ metric @ self.shape
         trace = np.trace(inner, axis1=1, axis2=2)[:, None, None]
-        inner = ratio(inner, trace) + self.prior * np.eye(metric.shape[1])
+        inner = ratio(inner, trace) + prior * np.eye(metric.shape[1])
         return ratio(self.shape @ pseudo_inverse(inner)[0] @ transposed, trace)
 
     def solve(self, metric: np.ndarray, pull: np.ndarray) -> np.ndarray:
         """The prior sets the direction only. The length is the least-squares speed along it."""
-        direction = unit(np.einsum("nde,ne->nd", self.operator(metric), pull))
+        direction = unit(np.einsum("nde,ne->nd", self.operator(metric, self.prior), pull))
         stretch = np.einsum("nd,nde,ne->n", direction, metric, direction)
         return direction * ratio(np.vecdot(direction, pull), stretch)[:, None]
 
@@ -145,7 +146,7 @@ def angular_error(
     # Each group's departure from the mean, scaled to the standard error of the groups' sum.
     errors = (pulls - pulls.mean(1, keepdims=True)) * (groups / np.sqrt(max(groups - 1, 1)))
     replicas = pulls.sum(1, keepdims=True) + np.concatenate([errors, -errors], axis=1)
-    turned = unit(replicas @ pooling.operator(metric))
+    turned = unit(replicas @ pooling.operator(metric, DOUBT * pooling.prior))
     from_genes = (np.arccos(np.vecdot(turned, direction[:, None]).clip(-1, 1)) ** 2).mean(1)
     from_neighbours = SCATTER_SHARE * 2 * (1 - np.vecdot(pooling(direction, 1), direction)).clip(0)
     return np.degrees(np.sqrt(from_genes + from_neighbours)).clip(0, 180)
