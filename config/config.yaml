@@ -24,7 +24,7 @@ cells:
 
 genes:
   min_shared_counts: 20
-  n_variable: 2000
+  n_variable: null # null is 2000, or fewer above 500,000 cells
   keep: [] # symbols or ids that skip the gene filters
   exclude: []
 

@@ -18,7 +18,7 @@ from flowmap_core.maths.spline import Spline
 
 HOPS, PRIOR = 3, 5.0
 GENE_GROUPS = 8
-DOUBT = 0.03  # errors are measured under this share of the prior, which could itself be wrong
+DOUBT = 0.01  # errors are measured under this share of the prior, which could itself be wrong
 # Most of the variance among nearby arrows is real turning. In simulations this much is error.
 SCATTER_SHARE = 0.3
 

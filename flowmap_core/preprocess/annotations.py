@@ -11,6 +11,7 @@ from flowmap_core.preprocess.cells import labels
 from flowmap_core.preprocess.samples import SampleCounts
 
 NO_COLOUR = "#999999"
+MOST_LABELS = 200
 
 
 def combine_obs(samples: Sequence[SampleCounts]) -> pd.DataFrame:
@@ -44,6 +45,15 @@ def check_labels(samples: Sequence[SampleCounts], wanted: Sequence[str]) -> None
             f"cells.keep_labels names {', '.join(missing)}, but the labels in "
             f"{', '.join(sample.name for sample in samples)} are {', '.join(known)}. "
             "Correct the list, or name another column in input.labels."
+        )
+
+
+def require_few_labels(clusters: pd.Series) -> None:
+    if (count := clusters.nunique()) > MOST_LABELS:
+        raise InputError(
+            f"The cells have {count:,} different labels, such as {clusters.iloc[0]}, and the limit "
+            f"is {MOST_LABELS}. Name a coarser column in input.labels, or choose some with "
+            "cells.keep_labels."
         )
 
 

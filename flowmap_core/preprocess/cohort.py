@@ -12,8 +12,8 @@ from flowmap_core.maths import pca
 from flowmap_core.preprocess import annotations, graph, quality
 from flowmap_core.preprocess.cells import judge_cells, measure_cells
 from flowmap_core.preprocess.counts import CohortCounts, size_factors
-from flowmap_core.preprocess.genes import judge_genes
-from flowmap_core.preprocess.samples import SampleCounts, share_genes
+from flowmap_core.preprocess.genes import judge_genes, variable_count
+from flowmap_core.preprocess.samples import SampleCounts, require_size, share_genes
 from flowmap_core.store import StepWriter
 
 logger = logging.getLogger(__name__)
@@ -24,6 +24,7 @@ def preprocess(
 ) -> None:
     """Filter cells and genes, normalise, reduce, link neighbours and label the cells."""
     seed = settings["seed"]
+    require_size(samples)
     var = share_genes(samples)
     obs = annotations.combine_obs(samples)
     annotations.check_labels(samples, settings["cells"]["keep_labels"])
@@ -38,12 +39,18 @@ def preprocess(
     cells = pd.concat(parts).set_axis(obs.index)
     kept = (cells["reason"] == "").to_numpy()
     graph.require_cells(obs[kept])
+    annotations.require_few_labels(obs["clusters"][kept])
+    count = step.results["variable_genes"] = variable_count(
+        settings["genes"]["n_variable"], int(kept.sum())
+    )
     size_factors(samples, cells, kept)
 
     counts = CohortCounts(samples, cells, threads)
     survey = counts.survey(kept, seed)
     shared = counts.shared_counts(kept, settings["genes"]["min_shared_counts"])
-    var["reason"] = judge_genes(var, shared, survey, settings["genes"], list(limits))
+    var["reason"] = judge_genes(
+        var, shared, survey, settings["genes"] | {"n_variable": count}, list(limits)
+    )
     genes = np.flatnonzero(var["reason"] == "")
     logger.info("Kept %d of %d genes", len(genes), len(var))
 

@@ -11,6 +11,23 @@ from scipy import sparse
 from flowmap_core.errors import InputError
 from flowmap_core.genes import FEWEST_GENES, find_genes
 
+USUAL_GENES = 2000
+USUAL_VALUES, MOST_VALUES = 10**9, 4 * 10**9  # in each dense layer, at four bytes a value
+
+
+def variable_count(asked: int | None, cells: int) -> int:
+    """How many variable genes to keep.
+
+    >>> variable_count(None, 500_000), variable_count(None, 10**6), variable_count(3000, 10**6)
+    (2000, 1000, 3000)
+    """
+    if asked and asked * cells > MOST_VALUES:
+        raise InputError(
+            f"{cells:,} cells by {asked:,} genes is more than the limit of {MOST_VALUES:,} values. "
+            f"Set genes.n_variable to {MOST_VALUES // cells} or less."
+        )
+    return asked or min(USUAL_GENES, USUAL_VALUES // cells)
+
 
 def shared_counts(spliced: sparse.csr_matrix, unspliced: sparse.csr_matrix) -> np.ndarray:
     """Each gene's counts in the cells that have it both spliced and unspliced, as in scVelo."""

@@ -15,6 +15,7 @@ from flowmap_core.store import Steps
 
 LAYERS = ("spliced", "unspliced")
 BLOCK_CELLS = 4096
+MOST_CELLS = 2_000_000
 LEAST_OVERLAP = 0.5  # of the shortest gene list
 
 
@@ -35,6 +36,15 @@ class SampleCounts:
 
     def read(self, layer: str, rows: slice) -> sparse.csr_matrix:
         return sparse_dataset(self.store.node(f"layers/{layer}"))[rows]
+
+
+def require_size(samples: Sequence[SampleCounts]) -> None:
+    if (cells := sum(len(sample.obs) for sample in samples)) > MOST_CELLS:
+        largest = max(samples, key=lambda sample: len(sample.obs))
+        raise InputError(
+            f"The cohort has {cells:,} cells ({len(largest.obs):,} in sample {largest.name}), and "
+            f"the limit is {MOST_CELLS:,}. Split it with the sheet's `cohort` column, or subsample."
+        )
 
 
 def share_genes(samples: Sequence[SampleCounts]) -> pd.DataFrame:

@@ -8,6 +8,7 @@ from sklearn.metrics import adjusted_mutual_info_score
 from stepping import TO_SPLINE, Analysis, simulated
 
 from flowmap_core.errors import InputError
+from flowmap_core.preprocess.genes import variable_count
 
 
 def edited(adata, change):
@@ -122,3 +123,15 @@ def test_a_lineage_can_be_chosen_and_a_gene_kept(tmp_path):
 def test_unusable_data_is_refused_with_its_cause(tmp_path, options, config, message):
     with pytest.raises(InputError, match=message):
         Analysis(tmp_path, {"s": simulated(**options)}, **config)
+
+
+def test_input_past_a_limit_of_size_is_refused(tmp_path, monkeypatch):
+    adata = simulated()
+    adata.obs["clusters"] = adata.obs_names
+    with pytest.raises(InputError, match="400 different labels, such as cell0"):
+        Analysis(tmp_path / "labels", {"s": adata})
+    with pytest.raises(InputError, match=r"Set genes\.n_variable to 4000 or less"):
+        variable_count(5000, 10**6)
+    monkeypatch.setattr("flowmap_core.preprocess.samples.MOST_CELLS", 399)
+    with pytest.raises(InputError, match=r"400 cells \(400 in sample s\), and the limit is 399"):
+        Analysis(tmp_path / "cells", {"s": adata})

@@ -61,10 +61,10 @@ properties:
         type: integer
         minimum: 1
       n_variable:
-        type: integer
+        type: [integer, "null"]
         minimum: 10
         maximum: 10000
-        description: Give a whole number from 10 to 10000.
+        description: Give a whole number from 10 to 10000, or null.
       keep: *names
       exclude: *names
 
