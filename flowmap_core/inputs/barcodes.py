@@ -8,7 +8,6 @@ import logging
 import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -25,14 +24,6 @@ MOST = 0.5
 SUBSET_CELLS, SUBSET_ROWS = 0.2, 0.9
 
 logger = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class Match:
-    """Each cell's row, or -1, and whether other rows are tagged as other samples'."""
-
-    rows: np.ndarray
-    other_samples: bool
 
 
 def split_id(name: str, sample: str) -> tuple[str, Tag]:
@@ -58,8 +49,8 @@ def same_name(a: str, b: str) -> bool:
     return re.split(r"[\W_]+", a.casefold()) == re.split(r"[\W_]+", b.casefold())
 
 
-def match_ids(cells: Sequence[str], ids: Sequence[str], sample: str) -> Match:
-    """Find each cell among `ids`, or raise if the match is poor or ambiguous."""
+def match_ids(cells: Sequence[str], ids: Sequence[str], sample: str) -> np.ndarray:
+    """Each cell's position among `ids`, or -1. Raises if the match is poor or ambiguous."""
     sides = f"The counts have {examples(cells)}; the table has {examples(sorted(ids))}."
     ours, theirs = _by_tag(cells, sample), _by_tag(ids, sample)
     tags_of: dict[str, list[Tag]] = defaultdict(list)
@@ -113,7 +104,7 @@ def match_ids(cells: Sequence[str], ids: Sequence[str], sample: str) -> Match:
             f"too few cells match: at most {found_here} of {len(cells)} have a row for this "
             f"sample. {sides} Check that the table is this sample's and has its cells' ids."
         )
-    return Match(rows, other_samples=len(used) < len(theirs))
+    return rows
 
 
 def _by_tag(ids: Sequence[str], sample: str) -> dict[Tag, dict[str, list[int]]]:

@@ -21,7 +21,6 @@ class Coordinates:
 
     values: np.ndarray
     path: Path
-    shared: bool = False
 
 
 def from_input(source: Source, rows: np.ndarray, name: str, path: Path) -> Coordinates | None:
@@ -43,7 +42,7 @@ def choose(
     """The table's coordinates if it has them, else the input's. `keys` are those of obsm."""
     values = _numbered_columns(table.values, name) if table else None
     if table and values is not None:
-        stored = Coordinates(values, table.path, table.other_samples)
+        stored = Coordinates(values, table.path)
     if stored is None:
         raise InputError(
             f"input.{setting} names '{name}', which is neither in obsm ({examples(keys, 10)}) nor "

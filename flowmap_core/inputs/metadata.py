@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from flowmap_core.errors import InputError
-from flowmap_core.inputs.barcodes import SEQUENCE, Match, match_ids, same_name
+from flowmap_core.inputs.barcodes import SEQUENCE, match_ids, same_name
 from flowmap_core.inputs.columns import parse_table, without_missing
 from flowmap_core.inputs.labels import LABEL_NAMES
 from flowmap_core.inputs.tables import examples, key, read_table
@@ -32,7 +32,6 @@ class Metadata:
     text: pd.DataFrame
     values: pd.DataFrame
     match_rate: float
-    other_samples: bool
 
 
 def join_metadata(path: Path, cells: Sequence[str], sample: str) -> Metadata:
@@ -40,23 +39,21 @@ def join_metadata(path: Path, cells: Sequence[str], sample: str) -> Metadata:
     table = _read(path)
     own = _rows_of_sample(table, sample)
     try:
-        column, match = _match(table[own], cells, sample)
+        column, found = _match(table[own], cells, sample)
     except InputError as error:
         raise InputError(f"in the metadata table {path}, {error}") from None
-    rows = np.where(match.rows >= 0, table.index[own][match.rows], -1)
+    rows = np.where(found >= 0, table.index[own][found], -1)
     rate = float(np.mean(rows >= 0))
     logger.log(
         logging.INFO if rate >= 0.9 else logging.WARNING,
         "%s: %d of %d cells (%.1f%%) have a row in %s",
         *(sample, np.sum(rows >= 0), len(cells), 100 * rate, path),
     )
-    samples = [table[name] for name in table if key(str(name)) in SAMPLE_NAMES]
-    others = any(set(names) - {"", *names.iloc[rows[rows >= 0]]} for names in samples)
     table = table[[name for name in table if name != column and isinstance(name, str)]]
     # Types come from the whole table, so that every sample that shares it gets the same.
     text, values = (x.reindex(rows).reset_index(drop=True) for x in (table, parse_table(table)))
     text = without_missing(text)
-    return Metadata(path, text, values, rate, match.other_samples or others)
+    return Metadata(path, text, values, rate)
 
 
 def _is_header(cells: list[str]) -> bool:
@@ -92,7 +89,7 @@ def _rows_of_sample(table: pd.DataFrame, sample: str) -> np.ndarray:
     return np.ones(len(table), dtype=bool)
 
 
-def _match(table: pd.DataFrame, cells: Sequence[str], sample: str) -> tuple[object, Match]:
+def _match(table: pd.DataFrame, cells: Sequence[str], sample: str) -> tuple[object, np.ndarray]:
     """Try each column that could hold the ids, and report the likeliest one's fault."""
     known = set(cells)
     not_numbered = all(cell.isdigit() for cell in cells) and known.isdisjoint({"0", "1"})
@@ -111,12 +108,11 @@ def _match(table: pd.DataFrame, cells: Sequence[str], sample: str) -> tuple[obje
     for name in likely + possible:
         filled = np.flatnonzero(table[name] != "")
         try:
-            match = match_ids(cells, table[name].iloc[filled].tolist(), sample)
+            found = match_ids(cells, table[name].iloc[filled].tolist(), sample)
         except InputError as error:
             errors.append(error)
         else:
-            rows = np.where(match.rows >= 0, filled[match.rows], -1)
-            return name, Match(rows, match.other_samples)
+            return name, np.where(found >= 0, filled[found], -1)
     if likely:
         raise errors[0]
     raise InputError(

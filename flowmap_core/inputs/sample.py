@@ -111,7 +111,6 @@ def _build(
     }
     for setting in COORDINATES:
         record[f"{setting}_source"] = str(chosen[setting].path) if setting in chosen else ""
-        record[f"{setting}_shared"] = setting in chosen and chosen[setting].shared
     return AnnData(
         obs=obs,
         var=gene_table(source.var),

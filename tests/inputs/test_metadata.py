@@ -37,20 +37,19 @@ def spelt(pattern, barcodes=BARCODES):
 def test_barcode_spellings(cell, own, other):
     match = match_ids(spelt(cell), spelt(other, OTHER) + spelt(own)[1:], "S1")
     # The first cell has no row, and must not take the other sample's.
-    assert list(match.rows) == [-1, *range(len(OTHER), len(OTHER) + w.CELLS - 1)]
-    assert match.other_samples
+    assert list(match) == [-1, *range(len(OTHER), len(OTHER) + w.CELLS - 1)]
 
 
 @pytest.mark.parametrize("barcodes", [BARCODES, [f"cell{i}" for i in range(w.CELLS)]])
 @pytest.mark.parametrize("pattern", ["{sample}_{{}}", "{{}}-{sample}", "{sample}:{{}}"])
 def test_the_name_decides_between_samples_with_the_same_barcodes(barcodes, pattern):
     ids = [i for sample in ("S10", "S1") for i in spelt(pattern.format(sample=sample), barcodes)]
-    assert list(match_ids(barcodes, ids, "S1").rows) == list(range(w.CELLS, 2 * w.CELLS))
+    assert list(match_ids(barcodes, ids, "S1")) == list(range(w.CELLS, 2 * w.CELLS))
 
 
 def test_merged_input_is_matched_sample_by_sample():
     cells = spelt("a:{}x") + spelt("b:{}x")
-    rows = match_ids(cells, spelt("b_{}-1") + spelt("a_{}-1"), "S1").rows
+    rows = match_ids(cells, spelt("b_{}-1") + spelt("a_{}-1"), "S1")
     assert list(rows) == list(np.roll(range(2 * w.CELLS), w.CELLS))
 
 
@@ -94,7 +93,6 @@ def test_tables_as_tools_save_them_in_any_order(counts, tmp_path, save):
     np.testing.assert_allclose(result.obsm["embedding"], UMAP)
     record = result.uns["import"]
     assert (record["match_rate"], record["embedding_source"]) == (1, str(path))
-    assert record["embedding_shared"] is False
 
 
 def test_workbook_and_gzip(counts, tmp_path):
@@ -107,7 +105,7 @@ def test_sample_column_selects_the_rows(counts, tmp_path):
     both = pd.concat([TABLE.assign(sample="7", cell_type="x"), TABLE.assign(sample="007")])
     both.to_csv(tmp_path / "t.csv")
     result = load(counts, tmp_path / "t.csv", name="007", embedding="umap")
-    assert list(result.obs["clusters"]) == LABELS and result.uns["import"]["embedding_shared"]
+    assert list(result.obs["clusters"]) == LABELS
     assert set(result.obs["sample_input"]) == {"007"} and "sample" not in result.obs
 
 
