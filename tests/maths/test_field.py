@@ -70,5 +70,6 @@ def test_reversed_velocities_reverse_the_field():
 
 def test_uncertainty_is_large_only_where_nothing_moves():
     moving, still = (estimate(*strand(1000, 7, speed=speed)[:3]) for speed in (1, 0))
-    assert np.median(moving.uncertainty) < 5
+    errors = np.degrees(np.arccos(cosines(moving.velocities, np.array([1.0, 0]))))
+    assert np.median(moving.uncertainty) < 10 and (errors < moving.uncertainty).mean() > 0.68
     assert np.median(still.uncertainty) > 45
