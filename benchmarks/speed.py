@@ -1,7 +1,11 @@
-"""Time the whole default run beside the usual notebook, with the peak memory of all processes."""
+"""Time the whole default run beside the usual notebook, with the peak memory of all processes.
+
+On a new installation, the first case includes the time that libraries take to compile.
+"""
 
 import argparse
 import contextlib
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -28,8 +32,8 @@ def watch(command: list[str], log: Path) -> pd.DataFrame:
             now = time.perf_counter() - start
             with contextlib.suppress(psutil.Error):  # a process can end while it is being read
                 for member in [process, *process.children(recursive=True)]:
-                    scripts = [Path(w).stem for w in member.cmdline()[1:3] if w.endswith(".py")]
-                    step = scripts[0] if scripts else ""
+                    scripts = [Path(w).stem for w in member.cmdline()[1:4] if w.endswith(".py")]
+                    step = scripts[-1] if scripts else ""
                     samples.append((now, step, member.pid, member.memory_info().rss / 1e9))
             time.sleep(INTERVAL)
     total = time.perf_counter() - start
@@ -83,6 +87,7 @@ def main() -> None:
     parser.add_argument("--mode", default="stochastic")
     parser.add_argument("--cores", type=int, default=2)
     parser.add_argument("--recipe-cores", type=int, default=2, help="0 skips the recipe")
+    parser.add_argument("--keep", type=Path, help="a folder to keep the results in")
     given = parser.parse_args()
     for source in given.counts or given.cells:
         with tempfile.TemporaryDirectory() as name:
@@ -91,6 +96,9 @@ def main() -> None:
                 tissue = make_tissue("fork", genes=given.genes, depth=given.depth, seed=0)
                 draw_cells(tissue, source, seed=0).write_h5ad(counts)
             compare(counts, Path(name), given)
+            if given.keep:
+                given.keep.mkdir(parents=True, exist_ok=True)
+                shutil.move(Path(name, "results"), tempfile.mkdtemp(dir=given.keep))
 
 
 if __name__ == "__main__":

@@ -35,7 +35,7 @@ rule import_sample:
         "../../envs/core.yaml"
     threads: 1
     resources:
-        mem_mb=scaled(1500, 12),
+        mem_mb=scaled(1500, 4),
         runtime=scaled(10, 0.01),
     params:
         script=script("import_sample"),

@@ -20,7 +20,7 @@ rule write_report:
         "../../envs/figures.yaml"
     threads: 1
     resources:
-        mem_mb=scaled(1000, 0.05),
+        mem_mb=scaled(1000, 0.2),
         runtime=scaled(10, 0.001),
     params:
         script=script("write_report"),

@@ -18,7 +18,7 @@ rule assemble:
         "../../envs/core.yaml"
     threads: 1
     resources:
-        mem_mb=scaled(1000, 0.1),
+        mem_mb=scaled(1000, 0.25),
         runtime=scaled(10, 0.01),
     params:
         script=script("assemble"),
@@ -42,7 +42,7 @@ rule draw_flow:
         "../../envs/figures.yaml"
     threads: 1
     resources:
-        mem_mb=scaled(1000, 0.05),
+        mem_mb=scaled(1000, 0.2),
         runtime=scaled(10, 0.001),
     params:
         script=script("draw_flow"),
@@ -72,7 +72,7 @@ rule draw_scores:
         "../../envs/figures.yaml"
     threads: 1
     resources:
-        mem_mb=scaled(1000, 0.05),
+        mem_mb=scaled(1000, 0.2),
         runtime=scaled(10, 0.001),
     params:
         script=script("draw_scores"),
