@@ -6,7 +6,7 @@ The ratios behind that expectation are the cohort's, since ratios fitted apart w
 """
 
 from collections.abc import Mapping
-from itertools import combinations
+from itertools import combinations, product
 from typing import Any
 
 import numpy as np
@@ -42,7 +42,8 @@ def compare_conditions(data: Steps, step: StepWriter, settings: Mapping[str, Any
     units = (
         summarise(flows, design.assign(replicate=obs["donor"].array)) if "donor" in obs else samples
     )
-    step.tables["condition_comparison"] = comparison_table(units, testable=not imported)
+    pooled = summarise(flows, design.assign(replicate=""), fewest=1)
+    step.tables["condition_comparison"] = comparison_table(units, pooled, testable=not imported)
 
 
 def cell_flows(data: Steps, imported: bool, seed: int) -> np.ndarray:
@@ -76,12 +77,12 @@ def cell_flows(data: Steps, imported: bool, seed: int) -> np.ndarray:
     return np.einsum("nd,nde->ne", pull, axes[clusters])
 
 
-def summarise(flows: np.ndarray, design: pd.DataFrame) -> pd.DataFrame:
+def summarise(flows: np.ndarray, design: pd.DataFrame, fewest: int = FEWEST_CELLS) -> pd.DataFrame:
     """The "flow" of each replicate in each cluster, and its sampling "variance", by axis."""
     keys = [design[name] for name in ("cluster", "condition", "replicate")]
     groups = pd.DataFrame(flows).groupby(keys, observed=True)
     table = pd.concat({"flow": groups.mean(), "variance": groups.sem() ** 2}, axis=1)
-    return table[groups.size() >= FEWEST_CELLS]
+    return table[groups.size() >= fewest]
 
 
 def agreement_table(samples: pd.DataFrame, obs: pd.DataFrame) -> pd.DataFrame:
@@ -96,26 +97,23 @@ def agreement_table(samples: pd.DataFrame, obs: pd.DataFrame) -> pd.DataFrame:
     return table.reset_index()
 
 
-def comparison_table(units: pd.DataFrame, *, testable: bool) -> pd.DataFrame:
+def comparison_table(units: pd.DataFrame, pooled: pd.DataFrame, *, testable: bool) -> pd.DataFrame:
+    """Where no replicate has enough cells of a cluster, the `pooled` cells give its effect."""
+    sides = {
+        key: part.droplevel(["cluster", "condition"])
+        for table in (pooled, units)
+        for key, part in table.groupby(["cluster", "condition"], observed=True)
+    }
+    clusters, names = pooled.index.levels[:2]
     rows: list[dict[str, Any]] = []
     tests = {}
-    for cluster in units.index.levels[0]:
-        present = {
-            condition: part.droplevel(["cluster", "condition"])
-            for condition, part in units[
-                units.index.get_level_values("cluster") == cluster
-            ].groupby("condition", observed=True)
-        }
-        for names in combinations(units.index.levels[1], 2):
-            a, b = (present.get(name, units.droplevel([0, 1])[:0]) for name in names)
-            row, test = contrast(a, b)
-            if not testable:
-                row["note"] = "imported velocities may have been smoothed across samples"
-            elif test:
-                tests[len(rows)] = test
-            rows.append(
-                {"cluster": cluster, "condition_a": names[0], "condition_b": names[1], **row}
-            )
+    for cluster, (a, b) in product(clusters, combinations(names, 2)):
+        row, test = contrast(*(sides.get((cluster, name), pooled[:0]) for name in (a, b)))
+        if test and not testable:
+            row["note"] = "imported velocities may have been smoothed across samples"
+        elif test:
+            tests[len(rows)] = test
+        rows.append({"cluster": cluster, "condition_a": a, "condition_b": b, **row})
     table = pd.DataFrame(rows, columns=list(COMPARISON)).astype(COMPARISON)
     if tests:
         p = replicates.moderated_p_values(*map(np.array, zip(*tests.values(), strict=True)))
@@ -127,13 +125,13 @@ def comparison_table(units: pd.DataFrame, *, testable: bool) -> pd.DataFrame:
 
 def contrast(a: pd.DataFrame, b: pd.DataFrame) -> tuple[dict[str, Any], tuple[Any, ...]]:
     """One cluster in two conditions: its row of the table, and what its test needs, if any."""
-    shared = a.index.intersection(b.index)
+    shared = [name for name in a.index if name in b.index]
     paired = len(shared) >= max(2, min(len(a), len(b)) / 2)
     if paired:
         a, b = a.loc[shared], b.loc[shared]
     row = {"replicates_a": len(a), "replicates_b": len(b), "paired": paired, "note": ""}
     if a.empty or b.empty:
-        return row | {"note": f"a condition has no replicate with {FEWEST_CELLS} such cells"}, ()
+        return row | {"note": "one of the conditions has no such cells"}, ()
     x, y = a["flow"].to_numpy(), b["flow"].to_numpy()
     first, second = x.mean(0), y.mean(0)
     row |= {

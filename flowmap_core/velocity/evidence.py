@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from sklearn.cluster import KMeans
 
 from flowmap_core.keys import cell_groups, diagnostic
 from flowmap_core.maths.arrays import averager, even_sample, in_threads, ratio, unit
@@ -26,6 +27,7 @@ VALUES = 1_000_000  # cells times genes, shared evenly among the groups
 CELLS_PER_GROUP = (80, 1000)
 SMOOTHED_SHARE = 4  # a cell is averaged with at most a quarter of its group
 FEWEST_TO_FIT = 20
+PARTS, FEWEST_IN_PART = 5, 50  # a cluster of all the cells is tested in this many parts
 
 logger = logging.getLogger(__name__)
 
@@ -38,7 +40,10 @@ def weigh_evidence(
     obstacle = why_untestable(data)
     effect = statistic = np.full(len(table), np.nan)
     if not obstacle:
-        effect, statistic = compare_with_redraws(data, group, table, settings["seed"], threads)
+        finer = split_coarse(data.obs["clusters"], data["obsm/X_umap"], settings["seed"])
+        part, parts = cell_groups(data.obs.assign(clusters=finer))
+        results = compare_with_redraws(data, part, parts, settings["seed"], threads)
+        effect, statistic = (averager(group, len(table)) @ values[part] for values in results)
     table = table.assign(
         tested=not obstacle,
         supported=(statistic >= LEAST_STATISTIC) & (effect >= LEAST_EFFECT),
@@ -59,6 +64,20 @@ def why_untestable(data: Steps) -> str:
     if any(record["normalised"] for record in data.uns["flowmap"]["inputs"].values()):
         return "the input layers were already normalised, so there are no counts to redraw"
     return ""
+
+
+def split_coarse(clusters: pd.Series, Z: np.ndarray, seed: int) -> pd.Categorical:
+    """The clusters, with each that spans much of the cohort cut into parts.
+
+    Over a whole lineage or cycle, genes rise and fall again, and the mean flow would cancel.
+    """
+    codes = clusters.cat.codes.to_numpy(int) * PARTS
+    for code in np.unique(codes):
+        members = np.flatnonzero(codes == code)
+        count = min(round(PARTS * len(members) / len(codes)), len(members) // FEWEST_IN_PART)
+        if count > 1:
+            codes[members] += KMeans(count, n_init=1, random_state=seed).fit_predict(Z[members])
+    return pd.Categorical(codes)
 
 
 def compare_with_redraws(

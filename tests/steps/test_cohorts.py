@@ -156,3 +156,17 @@ def test_the_alevin_fry_samples_are_too_shallow(tmp_path, shared_data):
     printed = snakemake(tmp_path, "--config", "samples=sheet.tsv", succeeds=False)
     assert "Sample organoid1 is too shallow" in printed
     assert (tmp_path / "results/samples/organoid2/counts.h5ad").exists()
+
+
+def test_a_rare_cluster_has_an_effect_and_an_absent_one_a_note(tmp_path):
+    samples = replicates(4)
+    for number, adata in enumerate(samples.values()):
+        labels = adata.obs["clusters"].to_numpy(object)
+        labels[:3], labels[3] = "rare", "lone" if number == 0 else "rare"
+        adata.obs["clusters"] = labels
+    analysis = Analysis(tmp_path, samples, {"condition": list("aabb")})
+    table = analysis.run(*TO_SPLINE, "compare_conditions").table("condition_comparison")
+    table = table.set_index("cluster")
+    assert table.loc["rare", "effect"] > 0 and np.isnan(table.loc["rare", "q_value"])
+    assert table.loc["lone", "note"] == "one of the conditions has no such cells"
+    assert table.drop(["rare", "lone"])["q_value"].notna().all()

@@ -60,3 +60,10 @@ def test_redraws_keep_depth_and_dispersion_and_lose_the_lag():
     assert (s / Ms).var() == pytest.approx((spliced / Ms).var(), rel=0.05)
     assert np.corrcoef((unspliced - spliced / 4).ravel(), np.cos(time).ravel())[0, 1] > 0.3
     assert abs(np.corrcoef((u - s / 4).ravel(), np.cos(time).ravel())[0, 1]) < 0.02
+
+
+@pytest.mark.parametrize("stalled", [False, True])
+def test_a_whole_cycle_under_one_label_is_judged_by_its_parts(tmp_path, stalled):
+    adata = simulated(600, shape="cycle", stalled=stalled)
+    adata.obs["clusters"] = "cycling"
+    assert evidence(tmp_path, {"s": adata})["supported"].tolist() == [not stalled]
