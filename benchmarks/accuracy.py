@@ -27,7 +27,7 @@ from flowmap_core.maths.spline import fit_spline
 from flowmap_core.neighbours import nearest
 from flowmap_core.simulate import STAGES, Shape, draw_cells, make_tissue
 from flowmap_core.steps.embed import umap
-from flowmap_core.steps.geometry.layout import refined_layout, velocity_layout
+from flowmap_core.steps.embed_with_velocity import refined_layout, velocity_layout
 from flowmap_core.store import Steps
 
 # name: shape, cells, spliced counts in a cell, overdispersion, whether every gene is at rest

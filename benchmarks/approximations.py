@@ -21,7 +21,7 @@ def main() -> None:
     parser.add_argument("--full-umap", action="store_true", help="also lay out every cell (slow)")
     given = parser.parse_args()
     data = Steps(given.cohort / "steps/preprocess.h5", given.cohort / "steps/embedding.h5")
-    points = data[f"obsm/{data.uns['neighbors']['params']['use_rep']}"]
+    points = data.neighbour_space()
     indices, some = data["joint/indices"], capped_sample(len(points), 1000, 0)
     exact = nearest(points, indices.shape[1] + 1, points[some])[0][:, 1:]
     print(f"recall of exact neighbours: {overlap(exact, indices[some]):.3f}")

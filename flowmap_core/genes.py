@@ -1,4 +1,4 @@
-"""Finding the genes that users name."""
+"""The genes that users name, and the limits on those that carry a velocity."""
 
 import logging
 from collections.abc import Sequence
@@ -7,8 +7,11 @@ import numpy as np
 import pandas as pd
 
 from flowmap_core.errors import InputError
+from flowmap_core.keys import diagnostic
 
 FEWEST_GENES = 10  # to analyse, and to carry a velocity
+LEAST_RATIO = 0.01  # of unspliced to spliced, as in scVelo
+TOP_GENES = 6
 
 logger = logging.getLogger(__name__)
 
@@ -34,3 +37,12 @@ def find_genes(var: pd.DataFrame, names: Sequence[str], setting: str) -> np.ndar
     if missing:
         logger.warning("%s: no gene is called %s", setting, ", ".join(missing))
     return mask
+
+
+def featured_genes(var: pd.DataFrame, wanted: Sequence[str]) -> np.ndarray:
+    """The indices of the genes that push the flow most, then of those asked for."""
+    top = np.argsort(-var[diagnostic("flow_share")].to_numpy())[:TOP_GENES]
+    asked, missing = match_genes(var, wanted)
+    if missing:
+        logger.warning("Cannot show %s: add them to genes.keep", ", ".join(missing))
+    return np.array(list(dict.fromkeys([*top, *np.flatnonzero(asked)])))

@@ -18,6 +18,7 @@ from anndata.io import read_elem, sparse_dataset, write_elem
 
 from flowmap_core import __version__
 from flowmap_core.maths.arrays import blocks
+from flowmap_core.nested import merged
 from flowmap_core.tsv import write_tables
 
 # Dense layers are written in blocks of genes and read in blocks of cells; these tiles suit both.
@@ -91,6 +92,10 @@ class Steps:
                     block.take(genes, axis=1) if stored is node else block[:, genes].toarray()
                 )
         return result
+
+    def neighbour_space(self) -> np.ndarray:
+        """The coordinates in which neighbours were found."""
+        return self[f"obsm/{self.uns['neighbors']['params']['use_rep']}"]
 
     def annotations(self) -> AnnData:
         """Everything but the matrices of cells by genes and of cells by cells."""
@@ -173,13 +178,3 @@ def plain(value: Any) -> Any:
 def storable(table: pd.DataFrame) -> pd.DataFrame:
     table = table.reset_index(drop=True)
     return table.set_axis(table.index.astype(str))
-
-
-def merged(*mappings: Mapping[str, Any]) -> dict[str, Any]:
-    """Nested dictionaries combined; later values win."""
-    result: dict[str, Any] = {}
-    for mapping in mappings:
-        for key, value in mapping.items():
-            both = isinstance(value, dict) and isinstance(result.get(key), dict)
-            result[key] = merged(result[key], value) if both else value
-    return result

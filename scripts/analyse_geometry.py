@@ -19,8 +19,8 @@ def main(
 ) -> None:
     with write_step(out, f"geometry_{analysis}", settings, tables) as step:
         cohort = Cohort(Steps(*steps))
-        finding = ANALYSES[analysis](cohort, step, settings)
-    publish(analysis, cohort, finding, figures, section, settings["figures"]["dpi"])
+        result = ANALYSES[analysis](cohort, step, settings)
+    publish(analysis, cohort, result, figures, section, settings["figures"]["dpi"])
 
 
 if __name__ == "__main__":

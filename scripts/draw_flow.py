@@ -3,7 +3,8 @@
 from pathlib import Path
 
 from flowmap_core.job import Output, Settings, run
-from flowmap_core.steps.figures import flow_figures, save
+from flowmap_core.plots.files import save
+from flowmap_core.steps.figures import flow_figures
 from flowmap_core.store import Steps
 
 

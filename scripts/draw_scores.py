@@ -4,7 +4,8 @@ import shutil
 from pathlib import Path
 
 from flowmap_core.job import Output, Settings, run
-from flowmap_core.steps.figures import save, score_figures
+from flowmap_core.plots.files import save
+from flowmap_core.steps.figures import score_figures
 from flowmap_core.store import Steps
 
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from flowmap_core.job import Output, Settings, run
-from flowmap_core.steps.geometry.layout import embed_with_velocity
+from flowmap_core.steps.embed_with_velocity import embed_with_velocity
 from flowmap_core.store import Steps, write_step
 
 

@@ -6,25 +6,17 @@ from typing import Any
 import yaml
 
 from flowmap_core.errors import InputError
+from flowmap_core.nested import merged
 from flowmap_core.plan.config import read_config
 
 
 def given_settings(options: Namespace) -> dict[str, Any]:
     paths = {"samples": options.samples, "outdir": options.outdir}
-    given: dict[str, Any] = {}
-    for layer in (
+    return merged(
         *map(read_config, options.configfile),
         *map(parse_setting, options.config),
         {key: path for key, path in paths.items() if path is not None},
-    ):
-        given = overlay(given, layer)
-    return given
-
-
-def overlay(under: Any, over: Any) -> Any:
-    if isinstance(under, dict) and isinstance(over, dict):
-        return under | {key: overlay(under.get(key), value) for key, value in over.items()}
-    return over
+    )
 
 
 def parse_setting(entry: str) -> dict[str, Any]:

@@ -21,7 +21,6 @@ from flowmap_core.inputs.tables import examples
 
 OPENERS = {"h5ad": open_h5ad, "zarr": open_zarr, "loom": open_loom}
 LAYER_PAIRS = (("spliced", "unspliced"), ("mature", "nascent"))
-RULES = ("auto", "spliced", "unspliced", "drop")
 
 logger = logging.getLogger(__name__)
 
@@ -100,8 +99,6 @@ def _layer_names(stored: Mapping[str, object]) -> dict[str, str]:
 
 
 def _ambiguous_rule(kind: str, names: dict[str, str], suspension: str, asked: str) -> str:
-    if asked not in RULES:
-        raise InputError(f"input.ambiguous is {asked!r}. Use one of {', '.join(RULES)}.")
     if "ambiguous" not in names:
         if asked in {"spliced", "unspliced"}:
             logger.warning("input.ambiguous is %s, but the input has no ambiguous reads", asked)

@@ -14,7 +14,7 @@ from matplotlib.lines import Line2D
 from flowmap_core.keys import conditions
 from flowmap_core.maths.arrays import capped_sample, ratio
 from flowmap_core.plots import flow, style
-from flowmap_core.steps.figures import panels
+from flowmap_core.plots.panels import panels
 
 MARKERS = {"sink": "o", "source": "^", "saddle": "X", "spiral": "p", "centre": "D"}
 MARKERS |= {"degenerate": "h", "end": "s"}

@@ -11,9 +11,9 @@ from anndata.io import sparse_dataset
 from matplotlib import colormaps
 from matplotlib.colors import to_hex
 
+from flowmap_core.genes import featured_genes
 from flowmap_core.keys import SPACES, cell_groups, conditions, diagnostic
 from flowmap_core.plots import flow, style
-from flowmap_core.steps.figures import featured_genes
 from flowmap_core.store import Steps
 
 MOST_CELLS, MOST_EDGES = 10_000, 300_000  # an edge adds 16 bytes to the page

@@ -61,12 +61,10 @@ def render(
 
 def read_section(path: Path) -> dict[str, Any]:
     section = json.loads(path.read_text(encoding="utf-8"))
-    section["figure"] = path.parent / section["figure"]
-    if section["table"]:
-        # Labels such as "NA" and "01" must stay as they are written.
-        rows = pd.read_csv(path.parent / section["table"], sep="\t", dtype=str, na_filter=False)
-        section |= {"rows": len(rows), "shown": details.as_given(rows.head(SECTION_ROWS))}
-    return section
+    # Labels such as "NA" and "01" must stay as they are written.
+    rows = pd.read_csv(path.parent / section["table"], sep="\t", dtype=str, na_filter=False)
+    shown = details.as_given(rows.head(SECTION_ROWS))
+    return section | {"figure": path.parent / section["figure"], "rows": len(rows), "shown": shown}
 
 
 def inline_png(path: Path) -> str:

@@ -8,7 +8,8 @@ from anndata.io import write_elem
 
 from flowmap_core.keys import FORMAT_VERSION
 from flowmap_core.maths.arrays import blocks
-from flowmap_core.store import Steps, merged, open_hdf5
+from flowmap_core.nested import merged
+from flowmap_core.store import Steps, open_hdf5
 
 MATRIX_SLOTS = ("layers", "obsm", "obsp", "varm", "varp")
 COPIED_VALUES = 2**24

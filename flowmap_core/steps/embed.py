@@ -22,7 +22,7 @@ def embed(data: Steps, step: StepWriter, settings: Mapping[str, Any]) -> None:
         step["obsm/X_umap"] = data["user/embedding"]
         step.results["embedding"] = "user"
         return
-    points = data[f"obsm/{data.uns['neighbors']['params']['use_rep']}"]
+    points = data.neighbour_space()
     neighbours = data["joint/indices"], data["joint/distances"]
     step["obsm/X_umap"] = umap(points, *neighbours, seed=settings["seed"], **settings["embedding"])
     step.results["embedding"] = "umap"

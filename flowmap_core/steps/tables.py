@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from flowmap_core.genes import LEAST_RATIO
 from flowmap_core.keys import diagnostic
 from flowmap_core.store import Steps
 
@@ -23,7 +24,7 @@ def gene_table(data: Steps) -> pd.DataFrame:
     if "velocity_r2" in var:
         faults = {
             "R2 is not above velocity.min_r2": ~(var["velocity_r2"] > settings["min_r2"]),
-            "too little unspliced": var["velocity_qreg_ratio"] <= 0.01,
+            "too little unspliced": var["velocity_qreg_ratio"] <= LEAST_RATIO,
         }
         reason = np.select(list(faults.values()), list(faults), "poor dynamical fit")
     else:

@@ -74,7 +74,7 @@ def draw_sample(data: Steps, seed: int) -> tuple[np.ndarray, Neighbourhoods]:
     cells = np.union1d(
         capped_sample(len(condition), SAMPLED_CELLS, seed), even_sample(condition, 50, seed)
     )
-    points = data[f"obsm/{data.uns['neighbors']['params']['use_rep']}"][cells]
+    points = data.neighbour_space()[cells]
     graph = connectivities(*nearest_within(points, condition[cells], SAMPLE_NEIGHBOURS))
     return cells, Neighbourhoods(graph)
 

@@ -106,9 +106,8 @@ def compare_with_redraws(
     calibration = calibrate(Ms, Mu - data.var["velocity_gamma"].to_numpy()[genes] * Ms)
     scale = np.sqrt(calibration.weights)
 
-    search = data.uns["neighbors"]["params"]
-    points = data[f"obsm/{search['use_rep']}"][cells]
-    graph = graph_within(points, group, search["n_neighbors"] - 1)
+    count = data.uns["neighbors"]["params"]["n_neighbors"] - 1
+    graph = graph_within(data.neighbour_space()[cells], group, count)
     pooling, gradient = Pooling(Z, graph), spline.basis_gradient(Z)
     settings = data.uns["flowmap"]["parameters"]["velocity"]
     mode = "deterministic" if settings["mode"] == "deterministic" else "stochastic"

@@ -13,10 +13,10 @@ from anndata import AnnData
 from scipy import sparse
 from scvelo.tools.velocity import Velocity
 
+from flowmap_core.genes import LEAST_RATIO
 from flowmap_core.maths.graph import smoother
 
-EXTREME_PERCENTILES = [5, 95]  # these two are scVelo's defaults
-LEAST_RATIO = 0.01
+EXTREME_PERCENTILES = [5, 95]  # scVelo's default
 
 
 @dataclass(frozen=True)

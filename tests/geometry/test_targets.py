@@ -13,9 +13,9 @@ from running import ROOT, snakemake
 from scipy.stats import spearmanr
 
 from flowmap_core.errors import InputError
+from flowmap_core.steps.embed_with_velocity import embed_with_velocity
 from flowmap_core.steps.geometry.analyses import ANALYSES
 from flowmap_core.steps.geometry.cohort import Cohort
-from flowmap_core.steps.geometry.layout import embed_with_velocity
 from flowmap_core.store import Steps, write_step
 
 GEOMETRY = "results/cohorts/all/geometry"

@@ -3,38 +3,48 @@
 import json
 from pathlib import Path
 
-from flowmap_core.steps.figures import save
-from flowmap_core.steps.geometry import along_flow, fates, field, paths, placement
-from flowmap_core.steps.geometry.cohort import Cohort, Finding
+from flowmap_core.plots.files import save
+from flowmap_core.steps.geometry import (
+    curvature,
+    embedding,
+    fates,
+    field,
+    fixed_points,
+    gradients,
+    paths,
+    placement,
+    pseudotime,
+)
+from flowmap_core.steps.geometry.cohort import Cohort, Section
 
 ANALYSES = {
     "field": field.fit_fields,
-    "fixed_points": field.locate_fixed_points,
-    "curvature": along_flow.measure_curvature,
+    "fixed_points": fixed_points.locate_fixed_points,
+    "curvature": curvature.measure_curvature,
     "paths": paths.trace_paths,
-    "gene_gradients": along_flow.measure_gradients,
-    "pseudotime": fates.order_cells,
+    "gene_gradients": gradients.measure_gradients,
+    "pseudotime": pseudotime.order_cells,
     "fates": fates.score_fates,
-    "embedding": placement.describe_embedding,
+    "embedding": embedding.describe_embedding,
     "placement": placement.place_new_cells,
 }
 
 
 def publish(
-    name: str, cohort: Cohort, finding: Finding, figures: list[Path], section: Path, dpi: int
+    name: str, cohort: Cohort, section: Section, figures: list[Path], out: Path, dpi: int
 ) -> None:
     """Write the figure as PNG and PDF, and the description that the report reads."""
     png, pdf = figures
-    save(((stem, finding.draw()) for stem in [png.stem]), png.parent, dpi)
+    save(((stem, section.draw()) for stem in [png.stem]), png.parent, dpi)
     png.with_suffix(".pdf").rename(pdf)
     text = {
-        "title": finding.title,
-        "summary": caution(cohort) + finding.summary,
-        "how_to_read": finding.how_to_read,
+        "title": section.title,
+        "summary": caution(cohort) + section.summary,
+        "how_to_read": section.how_to_read,
         "figure": f"{name}.png",
         "table": f"{name}.tsv",
     }
-    section.write_text(json.dumps(text, indent=2), encoding="utf-8")
+    out.write_text(json.dumps(text, indent=2), encoding="utf-8")
 
 
 def caution(cohort: Cohort) -> str:

@@ -24,7 +24,7 @@ GENE_CELLS = 500  # of each cluster, for the results that have a row for each ge
 
 
 @dataclass(frozen=True)
-class Finding:
+class Section:
     """An analysis's section of the report. `draw` is called later, under the figures' style."""
 
     title: str
@@ -130,3 +130,8 @@ def listed(items: list[str], most: int = 8) -> str:
     'a; b; and 1 more'
     """
     return "; ".join(items[:most] + [f"and {len(items) - most} more"] * (len(items) > most))
+
+
+def ranked(table: pd.DataFrame, merit: np.ndarray) -> pd.DataFrame:
+    table = table.iloc[np.argsort(-merit, kind="stable")]
+    return table.assign(rank=np.arange(1, len(table) + 1))

@@ -1,4 +1,4 @@
-"""Pseudotime, and CellRank's absorption scores for the places where the flow ends."""
+"""CellRank's absorption scores for the places where the flow ends."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -9,14 +9,12 @@ from anndata import AnnData
 from scipy import sparse
 
 from flowmap_core.errors import InputError
-from flowmap_core.geometry.pseudotime import pseudotime
 from flowmap_core.maths.graph import neighbour_matrix
 from flowmap_core.plots import geometry as plots
-from flowmap_core.steps.geometry.cohort import Cohort, Finding, Part, listed, place
-from flowmap_core.steps.geometry.field import STABLE
+from flowmap_core.steps.geometry.cohort import Cohort, Part, Section, listed, place
+from flowmap_core.steps.geometry.fixed_points import STABLE
 from flowmap_core.store import StepWriter
 
-ORDERED = 0.5  # the least share of the flow that an ordering must explain to be worth reading
 TERMINAL_CELLS = 30
 LATE = 0.5  # in pseudotime
 LEAK = 1e-7  # at each step: far too little to matter to a walk that is getting anywhere
@@ -24,28 +22,7 @@ DENSE_CELLS = 4000  # CellRank's direct solver makes the chain a dense matrix
 TAUS = {"score": 1.0, "half_tau": 0.5, "double_tau": 2.0}
 
 
-def order_cells(cohort: Cohort, step: StepWriter, settings: Mapping[str, Any]) -> Finding:
-    values = pd.DataFrame(np.nan, range(len(cohort.Z)), ["pseudotime", "explained"])
-    notes = []
-    for part, flow in cohort.flows():
-        times, explained = pseudotime(flow, cohort.matrix("connectivities", part))
-        values.iloc[part.cells] = np.column_stack([times, np.full(len(times), explained)])
-        where = f" in {part.condition}" if part.condition else ""
-        warning = "" if explained >= ORDERED else ", so it means little: the flow circles"
-        notes.append(f"{explained:.0%} of the flow{where}{warning}")
-    step.tables["pseudotime_cells"] = cohort.per_cell(values[["pseudotime"]])
-    step.tables["pseudotime"] = cohort.per_cluster(values).sort_values(["condition", "pseudotime"])
-    return Finding(
-        "Pseudotime",
-        f"One ordering of the cells explains {listed(notes)}.",
-        "Pseudotime is the distance travelled along the field in gene space, from 0 to 1 in each "
-        "condition. It uses no root cell, and is no clock time. Small dots have no supported "
-        "flow. The table has each cluster's median.",
-        lambda: plots.cell_maps(cohort.adata, values[["pseudotime"]], (0, 1)),
-    )
-
-
-def score_fates(cohort: Cohort, step: StepWriter, settings: Mapping[str, Any]) -> Finding:
+def score_fates(cohort: Cohort, step: StepWriter, settings: Mapping[str, Any]) -> Section:
     tau, named = float(cohort.data["uns/flowmap/tau"]), settings["geometry"]["fates"]
     scores: dict[tuple[str, str], np.ndarray] = {}
     pseudotimes = cohort.table("pseudotime_cells")["pseudotime"].to_numpy()
@@ -74,7 +51,7 @@ def score_fates(cohort: Cohort, step: StepWriter, settings: Mapping[str, Any]) -
             f"{moved.iloc[1]:.2f} at twice it."
         )
         summary += " With one terminal state, the scores tell no cells apart." * (len(fates) == 1)
-    return Finding(
+    return Section(
         "Fate scores",
         summary,
         "CellRank computes where a random walk on T_fwd is absorbed. That chain is not "

@@ -14,7 +14,7 @@ from flowmap_core.genes import match_genes
 from flowmap_core.geometry.paths import SEGMENTS, Path, edge_costs, least_action_path
 from flowmap_core.maths.arrays import ratio
 from flowmap_core.plots import geometry as plots
-from flowmap_core.steps.geometry.cohort import Cohort, Finding, Part, listed, place
+from flowmap_core.steps.geometry.cohort import Cohort, Part, Section, listed, place
 from flowmap_core.store import StepWriter
 
 MOST_TARGETS = 4
@@ -24,7 +24,7 @@ BLANK |= {"supported": False, "supported_share": np.nan, "clusters": "", "note":
 PROFILE = [f"step_{number}" for number in range(SEGMENTS + 1)]
 
 
-def trace_paths(cohort: Cohort, step: StepWriter, settings: Mapping[str, Any]) -> Finding:
+def trace_paths(cohort: Cohort, step: StepWriter, settings: Mapping[str, Any]) -> Section:
     pairs = settings["geometry"]["paths"] or default_pairs(cohort.table("cluster_flows"))
     require_names(cohort, [name for pair in pairs for name in pair])
     rows, tracks, nearby = [], [], []
@@ -52,7 +52,7 @@ def trace_paths(cohort: Cohort, step: StepWriter, settings: Mapping[str, Any]) -
     points = step.tables["path_points"] = pd.concat(tracks or [empty])
     genes = step.tables["path_genes"] = gene_profiles(cohort, paths[paths["note"] == ""], nearby)
     asked = cohort.data.var.index[match_genes(cohort.data.var, settings["figures"]["genes"])[0]]
-    return Finding(
+    return Section(
         "Least-action paths",
         listed([sentence(row) for row in rows]) + "."
         if rows

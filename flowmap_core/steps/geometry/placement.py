@@ -1,4 +1,4 @@
-"""Where cells lie: new cells on the saved spline, and what velocity did to the embedding."""
+"""New cells, placed on the saved spline."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -10,22 +10,17 @@ import pandas as pd
 from flowmap_core.errors import InputError
 from flowmap_core.genes import FEWEST_GENES
 from flowmap_core.geometry.placement import place_cells
-from flowmap_core.keys import diagnostic
 from flowmap_core.maths.arrays import capped_sample
 from flowmap_core.maths.projection import project_velocities
 from flowmap_core.plots import geometry as plots
-from flowmap_core.steps.geometry.cohort import Cohort, Finding, Part, axes
+from flowmap_core.steps.geometry.cohort import Cohort, Part, Section, axes
 from flowmap_core.store import Steps, StepWriter
 
 REFERENCE_CELLS = 2000
 FAR = 1.5  # times the distance from the surface that 99% of the cohort's own cells are within
-CHANGES = {
-    "neighbours_replaced": "Velocity replaced {:.0%} of a cell's neighbours, on average.",
-    "distance_moved": "The refinement moved cells by {:.2g} embedding units, on average.",
-}
 
 
-def place_new_cells(cohort: Cohort, step: StepWriter, settings: Mapping[str, Any]) -> Finding:
+def place_new_cells(cohort: Cohort, step: StepWriter, settings: Mapping[str, Any]) -> Section:
     names, shared, X, V = read_new_cells(settings["geometry"]["new_cells"], cohort.genes)
     spline, weights = cohort.spline.of_genes(shared), cohort.weights[shared]
     own = cohort.data.layer("Ms", cells=capped_sample(len(cohort.Z), REFERENCE_CELLS, 0))[:, shared]
@@ -47,7 +42,7 @@ def place_new_cells(cohort: Cohort, step: StepWriter, settings: Mapping[str, Any
         U = project_velocities(spline.of_genes(moving), placed.positions, V[:, moving] * factor)
         table = table.assign(**axes("velocity_umap_lstsq", U))
     step.tables["placement"] = table
-    return Finding(
+    return Section(
         "New cells",
         f"{len(table):,} cells were placed by {len(shared)} of the spline's {len(cohort.genes)} "
         f"genes, with their counts multiplied by {factor:.2f}. {(~table['fits']).sum():,} are "
@@ -85,18 +80,3 @@ def read_new_cells(
     if "layers/velocity" in new:
         V = new.layer("velocity", columns[shared].astype(int))
     return new.obs.index, shared, X, V
-
-
-def describe_embedding(cohort: Cohort, step: StepWriter, settings: Mapping[str, Any]) -> Finding:
-    obs = cohort.data.obs
-    values = pd.DataFrame(
-        {name: obs[diagnostic(name)].to_numpy() for name in CHANGES if diagnostic(name) in obs}
-    )
-    step.tables["embedding"] = cohort.per_cluster(values, "mean")
-    return Finding(
-        "Embedding made with velocities",
-        " ".join(CHANGES[name].format(values[name].mean()) for name in values),
-        "This embedding was made from the velocities, so tidy arrows on it are no evidence for "
-        "them. Compare with a run on the plain embedding. Small dots have no supported flow.",
-        lambda: plots.cell_maps(cohort.adata, values),
-    )

@@ -31,7 +31,7 @@ def embed_with_velocity(data: Steps, step: StepWriter, settings: Mapping[str, An
                 "geometry.velocity_embedding makes a new embedding, but input.embedding gives "
                 "one. Unset one of the two."
             )
-        points = data[f"obsm/{data.uns['neighbors']['params']['use_rep']}"]
+        points = data.neighbour_space()
         count, weight = data.node("joint/indices").shape[1], options["velocity_weight"]
         Z, replaced = velocity_layout(
             points, X, V, count=count, weight=weight, seed=seed, **settings["embedding"]
