@@ -1,6 +1,6 @@
 """What can be read off a smooth surface and a flow on it: arrays in, arrays out."""
 
-from flowmap_core.geometry.curvature import acceleration, gene_steering
+from flowmap_core.geometry.curvature import acceleration, gene_steering, width
 from flowmap_core.geometry.fixed_points import find_fixed_points, stability
 from flowmap_core.geometry.flow import Flow, fit_flow
 from flowmap_core.geometry.gradients import gene_gradients
@@ -23,4 +23,5 @@ __all__ = [
     "refine_embedding",
     "stability",
     "velocity_neighbours",
+    "width",
 ]

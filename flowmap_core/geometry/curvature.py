@@ -60,3 +60,14 @@ def acceleration(flow: Flow, Z: np.ndarray) -> Acceleration:
 def gene_steering(flow: Flow, Z: np.ndarray) -> np.ndarray:
     """(n, p) each gene's component of the steering acceleration."""
     return apply(flow.surface.jacobian(Z), acceleration(flow, Z).turn)
+
+
+def width(flow: Flow, Z: np.ndarray) -> np.ndarray:
+    """(n,) standard deviation of the nearby cells at right angles to the flow, on the surface.
+
+    Where it is no more than noise, the cells form a strand, and steering has no real direction.
+    """
+    g, nu, spread = flow.metric(Z), flow.field(Z), flow.outline.spread(Z)
+    pull = apply(g, nu)
+    along = ratio(np.vecdot(pull, apply(spread, pull)), np.vecdot(pull, nu))
+    return np.sqrt((np.einsum("nde,nde->n", g, spread) - along).clip(0))

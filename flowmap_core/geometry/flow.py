@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from scipy.spatial import KDTree
+from scipy.spatial.distance import cdist
 
 from flowmap_core.maths.arrays import as_matrix, blocks, capped_sample
 from flowmap_core.maths.spline import Spline, fit_spline
@@ -48,6 +49,21 @@ class Outline:
     def covers(self, Z: np.ndarray) -> np.ndarray:
         return self.gap(Z) <= self.reach
 
+    def spread(self, Z: np.ndarray) -> np.ndarray:
+        """(n, d, d) covariance of the cells around the one that is nearest to each point."""
+        return self.covariances[self.tree.query(Z)[1]]
+
+    @cached_property
+    def covariances(self) -> np.ndarray:
+        Z, parts = self.points - self.points.mean(0), []
+        products = Z[:, :, None] * Z[:, None]
+        for rows in blocks(len(Z), 512):
+            weights = np.exp(-2 * cdist(Z[rows], Z, "sqeuclidean") / self.radius**2)
+            weights /= weights.sum(1, keepdims=True)
+            mean = weights @ Z
+            parts.append(np.tensordot(weights, products, 1) - mean[:, :, None] * mean[:, None])
+        return np.concatenate(parts)
+
 
 @dataclass(frozen=True)
 class Flow:
@@ -74,6 +90,16 @@ class Flow:
     @cached_property
     def compact(self) -> Spline:
         return compress(self.surface)[0]
+
+    def smoothed(self) -> "Flow":
+        """The same flow, on a surface that is at least as smooth as the field.
+
+        A surface that predicts expression best has ripples, which swamp its second derivatives.
+        """
+        if self.surface.smoothing >= self.field.smoothing:
+            return self
+        Z = self.outline.points
+        return replace(self, surface=fit_spline(Z, self.surface(Z), smoothing=self.field.smoothing))
 
     def metric(self, Z: np.ndarray) -> np.ndarray:
         """(n, d, d) g at each point."""

@@ -142,6 +142,23 @@ def test_genes_that_steer_and_their_gradients():
     np.testing.assert_allclose([along[0], across[0]], [[0.6, 0.8, 0], [0, 0, 1]], atol=1e-3)
 
 
+def test_width_is_the_spread_across_the_flow_on_the_surface():
+    Z = np.random.default_rng(0).uniform(-1, 1, (3000, 2)) * [1, 0.01]
+    flow = carried(lambda Z: Z * [2, 7], Z, np.tile([1.0, 0], (3000, 1)))
+    np.testing.assert_allclose(geo.width(flow, Z[:20]), 7 * 0.01 / np.sqrt(3), rtol=0.15)
+
+
+def test_smoothing_takes_ripples_out_of_the_curvature():
+    Z = disc(3000)
+    spline = fit_spline(Z, sphere(Z) + 0.0008 * np.sin(20 * Z[:, :1]), smoothing=1e-9)
+    flow, points = geo.fit_flow(spline, Z, Z @ TURN.T), 0.6 * Z[:200]
+    rough, smooth = (
+        np.abs(geo.acceleration(each, points).normal_curvature - 1 / 2).mean()
+        for each in (flow, flow.smoothed())
+    )
+    assert smooth < 0.03 < rough / 2
+
+
 def test_a_path_along_the_flow_is_free_and_its_reverse_is_not():
     Z, A = disc(), FIELDS["spiral"]
     Z[0] = [0.8, 0]
@@ -203,7 +220,7 @@ def test_results_ignore_rotation_and_scale(angle, scale):
             np.array([point.position for point in points]) @ np.linalg.inv(M),
             [point.eigenvalues for point in points],
             geo.stability(flow, U @ M, points, resamples=2),
-            [change.along, change.steering, change.normal],
+            [change.along, change.steering, change.normal, geo.width(flow.smoothed(), some)],
             geo.gene_gradients(flow, some),
             geo.pseudotime(flow, kneighbors_graph(Z, 12))[0],
             [path.action, path.length],

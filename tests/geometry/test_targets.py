@@ -13,6 +13,7 @@ from running import ROOT, snakemake
 from scipy.stats import spearmanr
 
 from flowmap_core.errors import InputError
+from flowmap_core.simulate import FORK, make_tissue
 from flowmap_core.steps.embed_with_velocity import embed_with_velocity
 from flowmap_core.steps.geometry.analyses import ANALYSES
 from flowmap_core.steps.geometry.cohort import Cohort
@@ -71,6 +72,18 @@ def test_one_table_brings_only_its_own_sections_to_the_report(tmp_path):
 def test_control_flow_ends_in_both_fates(folder):
     ends = table(folder, "fixed_points").query("condition == 'control' and stability >= 0.7")
     assert sorted(ends["cluster"]) == ["Late A", "Late B"]
+
+
+def test_steering_is_found_at_the_fork_and_led_by_genes_of_one_lineage(folder, toy):
+    cells = table(folder, "curvature_cells").assign(time=toy.obs["true_time"].to_numpy())
+    sharpest = cells.query("condition == 'control'").nlargest(30, "resolved_steering")
+    assert FORK < sharpest["time"].median() < FORK + 0.2
+    first, second = make_tissue("fork", genes=300, depth=2500, seed=0).spliced
+    of_one_lineage = pd.Series((first != second).any(0), [f"gene{n}" for n in range(300)])
+    assert of_one_lineage[toy.var_names[toy.var["velocity_genes"]]].mean() < 0.5
+    genes = table(folder, "steering_genes").query("condition == 'control' and rank <= 10")
+    at_fork = genes[genes["cluster"].isin(["Early A", "Early B"])]
+    assert of_one_lineage[at_fork["gene"]].mean() >= 0.7
 
 
 def test_default_paths_run_from_the_root_to_each_fate(folder):

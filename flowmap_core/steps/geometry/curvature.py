@@ -6,43 +6,70 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from flowmap_core.geometry.curvature import acceleration, gene_steering
+from flowmap_core.geometry.curvature import acceleration, gene_steering, width
+from flowmap_core.geometry.flow import Flow
 from flowmap_core.maths.arrays import ratio
 from flowmap_core.plots import geometry as plots
 from flowmap_core.steps.geometry.cohort import Cohort, Section, place, ranked
 from flowmap_core.store import StepWriter
 
 MEASURES = ["speed", "along", "steering", "normal", "steering_curvature", "normal_curvature"]
+DRAWN = {"along": "along", "resolved_steering": "steering, where resolved", "normal": "normal"}
 STEERING_GENES = 20  # for each cluster
+# Widths, as multiples of a cell's usual distance from the surface.
+HALF_RESOLVED, STRAND = 0.5, 0.2
 
 
 def measure_curvature(cohort: Cohort, step: StepWriter, settings: Mapping[str, Any]) -> Section:
-    values, rankings = pd.DataFrame(np.nan, range(len(cohort.Z)), MEASURES), []
-    for part, flow in cohort.flows():
-        result = acceleration(flow, part.Z)
-        values.iloc[part.cells] = np.column_stack([getattr(result, name) for name in MEASURES])
+    columns = [*MEASURES, "width", "resolved_steering"]
+    values, rankings = pd.DataFrame(np.nan, range(len(cohort.Z)), columns), []
+    for part, rough in cohort.flows():
+        flow = rough.smoothed()
+        result, (widths, share) = acceleration(flow, part.Z), resolution(flow, part.Z)
+        measures = [getattr(result, name) for name in MEASURES]
+        values.iloc[part.cells] = np.column_stack([*measures, widths, share * result.steering])
         for labels, Z in part.samples(settings["seed"]):
-            steering = gene_steering(flow, Z)
-            # At a fork, cells turn both ways, and a gene's mean over them would cancel.
-            power = (steering**2).mean(0)
-            columns = {"steering": np.sqrt(power), "share": ratio(power, power.sum())}
-            table = pd.DataFrame({**labels, "gene": cohort.genes, **columns})
-            rankings.append(ranked(table.assign(mean=steering.mean(0)), power)[:STEERING_GENES])
+            rankings.append(steering_genes(flow, Z, {**labels, "gene": cohort.genes}))
+
     genes = step.tables["steering_genes"] = pd.concat(rankings)
     step.tables["curvature_cells"] = cohort.per_cell(values)
     clusters = step.tables["curvature"] = cohort.per_cluster(values)
-    top = clusters.sort_values(["supported", "steering"]).iloc[-1]
-    there = (genes["cluster"] == top["cluster"]) & (genes["condition"] == top["condition"])
-    leaders = ", ".join(genes.loc[there, "gene"][:5])
+    # A fork is a small part of its cluster, which a median would miss.
+    clusters["resolved_steering"] = (
+        cohort.per_cluster(values**2, "mean")["resolved_steering"] ** 0.5
+    )
     return Section(
         "Acceleration and curvature",
-        f"Steering is strongest in {place(top)}, where it is led by {leaders}."
-        if cohort.Z.shape[1] > 1
-        else "On an embedding with one axis, the flow cannot steer.",
+        "The cells form a thin strand throughout, so the flow has no fork to steer at."
+        if values["width"].quantile(0.99) < STRAND
+        else strongest(clusters, genes),
         "Acceleration in gene space is split into three parts: along the flow, which changes its "
         "speed; steering, which turns it within the surface that the cells lie on; and normal, "
-        "which is the bending of that surface. Steering is poorly determined on a thin strand of "
-        "cells. Small dots have no supported flow. The table has each cluster's medians, and "
-        "steering_genes.tsv ranks its genes.",
-        lambda: plots.cell_maps(cohort.adata, values[["along", "steering", "normal"]]),
+        "which is the bending of that surface. Steering is resolved only where the cells spread "
+        "across the flow by more than noise, as at a fork. Small dots have no supported flow. "
+        "steering_genes.tsv ranks each cluster's genes by their resolved steering.",
+        lambda: plots.cell_maps(cohort.adata, values[list(DRAWN)].rename(columns=DRAWN)),
     )
+
+
+def resolution(flow: Flow, Z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The width at each point, and the share of the steering there that it resolves."""
+    # Each gene is in units of its own noise, so a cell is sqrt(genes) from the surface.
+    widths = width(flow, Z) / np.sqrt(flow.surface.coefficients.shape[1])
+    return widths, widths**2 / (widths**2 + HALF_RESOLVED**2)
+
+
+def steering_genes(flow: Flow, Z: np.ndarray, labels: Mapping[str, Any]) -> pd.DataFrame:
+    steering = gene_steering(flow, Z) * resolution(flow, Z)[1][:, None]
+    # At a fork, cells turn both ways, and a gene's mean over them would cancel.
+    power = (steering**2).mean(0)
+    columns = {"steering": np.sqrt(power), "share": ratio(power, power.sum())}
+    table = pd.DataFrame({**labels, **columns, "mean": steering.mean(0)})
+    return ranked(table, power)[:STEERING_GENES]
+
+
+def strongest(clusters: pd.DataFrame, genes: pd.DataFrame) -> str:
+    top = clusters.sort_values(["supported", "resolved_steering"]).iloc[-1]
+    there = (genes["cluster"] == top["cluster"]) & (genes["condition"] == top["condition"])
+    leaders = ", ".join(genes.loc[there, "gene"][:5])
+    return f"Steering is strongest in {place(top)}, where it is led by {leaders}."
