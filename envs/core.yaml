@@ -4,6 +4,7 @@ dependencies:
   - python=3.12
   - anndata=0.13.4
   - h5py=3.16.0
+  - hdf5plugin=6.0.0
   - numpy=2.3.5
   - pandas=2.3.3
   - scipy=1.16.3

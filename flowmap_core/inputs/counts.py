@@ -43,14 +43,9 @@ def open_source(layout: Layout) -> Iterator[Source]:
         with opener(layout.location) if opener else nullcontext(read_folder(layout)) as source:
             yield source
     except (OSError, EOFError, ValueError, KeyError, RuntimeError, zlib.error) as error:
-        remedy = "It may be truncated, damaged or of another format: copy or export it again."
-        if "plugin" in str(error) or "filter" in str(error):
-            remedy = (
-                "It is damaged, or compressed with an HDF5 plugin: save it again with gzip "
-                "compression or, for simpleaf, name the folder that holds quants_mat.mtx."
-            )
         raise InputError(
-            f"{layout.location} cannot be read as {layout.format} ({error}). {remedy}"
+            f"{layout.location} cannot be read as {layout.format} ({error}). It may be truncated, "
+            "damaged or of another format: copy or export it again."
         ) from error
 
 

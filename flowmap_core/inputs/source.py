@@ -10,6 +10,7 @@ from tempfile import TemporaryFile
 from typing import Any
 
 import h5py
+import hdf5plugin  # noqa: F401 (adds the Blosc and Zstandard filters to h5py)
 import numpy as np
 import pandas as pd
 from scipy import sparse

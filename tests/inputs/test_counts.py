@@ -1,7 +1,9 @@
+import h5py
 import numpy as np
 import pandas as pd
 import pytest
 from anndata import AnnData
+from anndata.io import write_elem
 from inputs import writers as w
 from inputs.writers import BARCODES, A, S, U, assert_counts, load
 from scipy import sparse
@@ -83,6 +85,16 @@ def test_normalised_layers_are_kept_as_they_are(tmp_path):
 def test_bad_values_name_the_sample(tmp_path, unspliced, message):
     with pytest.raises(InputError, match=f"Sample 'S1'.*{message}"):
         load(w.h5ad(tmp_path, S, unspliced))
+
+
+@pytest.mark.parametrize("plugin", [32001, 32015], ids=["Blosc", "Zstandard"])
+def test_a_file_compressed_with_an_hdf5_plugin(tmp_path, plugin):
+    path = w.h5ad(tmp_path)
+    with h5py.File(path, "a") as file:
+        # By number, so that only the reader's own import can have made the filter known.
+        layers = {"spliced": sparse.csr_matrix(S), "unspliced": U}
+        write_elem(file, "layers", layers, dataset_kwargs={"compression": plugin})
+    assert_counts(load(path), S, U)
 
 
 def test_x_does_not_stand_in_for_a_layer(tmp_path):

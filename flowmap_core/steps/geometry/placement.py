@@ -58,6 +58,8 @@ def read_new_cells(
     path: str, genes: pd.Index
 ) -> tuple[pd.Index, np.ndarray, np.ndarray, np.ndarray]:
     """The cells' names, which of `genes` they have, and those genes' Ms and velocity or NaN."""
+    import hdf5plugin  # noqa: F401 (adds filters to h5py; CellRank's environment lacks it)
+
     remedy = "Give a flowmap.h5ad, or an .h5ad file on which scVelo's moments were computed."
     try:
         new = Steps(Path(path).expanduser())
