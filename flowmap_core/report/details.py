@@ -106,6 +106,7 @@ def of_clusters(adata: AnnData) -> dict[str, Table]:
         "verdict": ("Supported", TEXT),
         "effect_size": ("Effect size", THREE),
         "statistic": ("Statistic", "{:z.1f}"),
+        "lag": ("Lag", TWO),
         "agreement": ("Agreement of spaces", TWO),
     }
     genes = tables["driver_genes"].query(f"rank <= {LISTED_DRIVERS} and share > 0")

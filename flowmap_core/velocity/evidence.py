@@ -13,6 +13,7 @@ from sklearn.cluster import KMeans
 from flowmap_core.keys import cell_groups, diagnostic
 from flowmap_core.maths.arrays import averager, even_sample, in_threads, ratio, unit
 from flowmap_core.maths.field import Pooling, calibrate
+from flowmap_core.maths.lag import lag_shares
 from flowmap_core.maths.projection import normal_equations
 from flowmap_core.maths.resample import normalise, steady_state_draws
 from flowmap_core.neighbours import nearest
@@ -22,6 +23,8 @@ from flowmap_core.velocity.steady_state import Neighbourhoods
 
 REDRAWS = 8
 LEAST_STATISTIC, LEAST_EFFECT = 2.5, 0.02
+LEAST_LAG = 0.2  # of the strongest flow's
+PATCH_CELLS = 20
 MOST_GENES = 800
 VALUES = 1_000_000  # cells times genes, shared evenly among the groups
 CELLS_PER_GROUP = (80, 1000)
@@ -38,22 +41,30 @@ def weigh_evidence(
     group, table = cell_groups(data.obs)
     mode = data.uns["velocity_params"]["mode"]
     obstacle = why_untestable(data)
-    effect = statistic = np.full(len(table), np.nan)
+    effect = statistic = lag = np.full(len(table), np.nan)
     if not obstacle:
         finer = split_coarse(data.obs["clusters"], data["obsm/X_umap"], settings["seed"])
         part, parts = cell_groups(data.obs.assign(clusters=finer))
         results = compare_with_redraws(data, part, parts, settings["seed"], threads)
-        effect, statistic = (averager(group, len(table)) @ values[part] for values in results)
+        effect, statistic, lag = (averager(group, len(table)) @ values[part] for values in results)
+    above_noise = (statistic >= LEAST_STATISTIC) & (effect >= LEAST_EFFECT)
+    borrowed = above_noise & (lag < LEAST_LAG * lag.max(where=above_noise, initial=0))
+    note = obstacle or ("tested with the stochastic model" if mode == "dynamical" else "")
     table = table.assign(
         tested=not obstacle,
-        supported=(statistic >= LEAST_STATISTIC) & (effect >= LEAST_EFFECT),
+        supported=above_noise & ~borrowed,
         effect_size=effect,
         statistic=statistic,
-        note=obstacle or ("tested with the stochastic model" if mode == "dynamical" else ""),
+        note=np.where(borrowed, "faster flow elsewhere could account for it", note),
+        lag=lag,
     )
     logger.info("Flow is supported in %d of %d groups", table["supported"].sum(), len(table))
     step.tables["cluster_evidence"] = table
-    limits = {"least_statistic": LEAST_STATISTIC, "least_effect": LEAST_EFFECT}
+    limits = {
+        "least_statistic": LEAST_STATISTIC,
+        "least_effect": LEAST_EFFECT,
+        "least_lag": LEAST_LAG,
+    }
     step.results["evidence"] = {"redraws": REDRAWS, **limits}
     step.obs[diagnostic("supported")] = table["supported"].to_numpy()[group]
 
@@ -71,24 +82,31 @@ def split_coarse(clusters: pd.Series, Z: np.ndarray, seed: int) -> pd.Categorica
 
     Over a whole lineage or cycle, genes rise and fall again, and the mean flow would cancel.
     """
-    codes = clusters.cat.codes.to_numpy(int) * PARTS
-    for code in np.unique(codes):
-        members = np.flatnonzero(codes == code)
-        count = min(round(PARTS * len(members) / len(codes)), len(members) // FEWEST_IN_PART)
-        if count > 1:
-            codes[members] += KMeans(count, n_init=1, random_state=seed).fit_predict(Z[members])
-    return pd.Categorical(codes)
+    codes = clusters.cat.codes.to_numpy(int)
+    sizes = np.bincount(codes)
+    counts = np.minimum(np.round(PARTS * sizes / len(codes)), sizes // FEWEST_IN_PART)
+    return pd.Categorical(subdivide(Z, codes, counts.astype(int), seed))
+
+
+def subdivide(Z: np.ndarray, group: np.ndarray, counts: np.ndarray, seed: int) -> np.ndarray:
+    """Each cell's part, numbered from 0, when group k is cut into ``counts[k]`` compact parts."""
+    part = group * counts.max(initial=1)
+    for number in np.flatnonzero(counts > 1):
+        members = group == number
+        part[members] += KMeans(counts[number], n_init=1, random_state=seed).fit_predict(Z[members])
+    return np.unique(part, return_inverse=True)[1]
 
 
 def compare_with_redraws(
     data: Steps, group: np.ndarray, table: pd.DataFrame, seed: int, threads: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """Each group's effect size and statistic.
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each group's effect size, statistic and lag.
 
     The real counts of some cells, and each redraw of them, go through the same normalisation,
     moments, velocity model and field estimate. The effect is the real mean flow less the
     redraws', along the flow that is shown, as a share of the unspliced level. The statistic is
-    the same difference in standard deviations of the redraws.
+    the same difference in standard deviations of the redraws. The lag is the flow that is left
+    when the ratios are fitted together with it.
     """
     spline = read_spline(data)
     best = np.sort(np.argsort(-spline.r2)[:MOST_GENES])
@@ -105,6 +123,7 @@ def compare_with_redraws(
     )
     calibration = calibrate(Ms, Mu - data.var["velocity_gamma"].to_numpy()[genes] * Ms)
     scale = np.sqrt(calibration.weights)
+    to_genes = spline.coefficients * scale
 
     count = data.uns["neighbors"]["params"]["n_neighbors"] - 1
     graph = graph_within(data.neighbour_space()[cells], group, count)
@@ -116,29 +135,35 @@ def compare_with_redraws(
         for own, used in fitting_sets(table)
     ]
 
-    def mean_flow(V: np.ndarray, rates: np.ndarray = calibration.rates) -> np.ndarray:
-        """(groups, genes) mean of J u, in standard deviations of each gene."""
+    def changes(V: np.ndarray, rates: np.ndarray = calibration.rates) -> np.ndarray:
+        """Each cell's J u, in the spline's basis."""
         metric, pulls = normal_equations(spline, Z, V, calibration.weights, rates[None])
         U = pooling.solve(pooling(metric), pooling(pulls[:, 0]))
-        return means @ np.einsum("nd,ndm->nm", U, gradient) @ spline.coefficients * scale
+        return np.einsum("nd,ndm->nm", U, gradient)
 
     def refit(counts: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
         (s, u), V = map(normalise, counts), np.empty_like(Ms)
         for own, used, neighbourhoods in fits:
             fit = neighbourhoods.fit(s[used], u[used], mode=mode, min_r2=settings["min_r2"])
             V[own] = fit.velocity[own[used]]
-        return mean_flow(V)
+        return means @ changes(V) @ to_genes
 
     batches = pd.factorize(obs["batch"])[0] if "batch" in obs else np.zeros(len(obs), int)
     draws = steady_state_draws(spliced, unspliced, Ms, Mu, batches, np.random.default_rng(seed))
     counts = chain([(spliced, unspliced)], islice(draws, REDRAWS))
     real, *redrawn = in_threads(refit, counts, threads)
 
-    direction = unit(mean_flow(shown, calibrate(Ms, shown).rates))
+    drawn = changes(shown, calibrate(Ms, shown).rates)
+    direction = unit(means @ drawn @ to_genes)
     excess = np.vecdot(real - np.mean(redrawn, axis=0), direction)
     spread = np.sqrt(np.var(redrawn, axis=0, ddof=1).sum(1) * (1 + 1 / REDRAWS))
     level = np.linalg.norm(means @ normalise(unspliced) * calibration.rates * scale, axis=1)
-    return ratio(excess, level), ratio(excess, spread)
+
+    patch = subdivide(Z, group, np.bincount(group) // PATCH_CELLS, seed)
+    patches = averager(patch, patch.max() + 1)
+    s, u = (patches @ normalise(layer) * scale for layer in (spliced, unspliced))
+    lags = lag_shares(s, u, unit(patches @ drawn @ to_genes), np.bincount(patch), calibration.rates)
+    return ratio(excess, level), ratio(excess, spread), means @ lags[patch]
 
 
 def graph_within(points: np.ndarray, group: np.ndarray, count: int) -> sparse.csr_matrix:

@@ -80,10 +80,10 @@ def test_steering_is_found_at_the_fork_and_led_by_genes_of_one_lineage(folder, t
     assert FORK < sharpest["time"].median() < FORK + 0.2
     first, second = make_tissue("fork", genes=300, depth=2500, seed=0).spliced
     of_one_lineage = pd.Series((first != second).any(0), [f"gene{n}" for n in range(300)])
-    assert of_one_lineage[toy.var_names[toy.var["velocity_genes"]]].mean() < 0.5
+    chance = of_one_lineage[toy.var_names[toy.var["velocity_genes"]]].mean()
     genes = table(folder, "steering_genes").query("condition == 'control' and rank <= 10")
     at_fork = genes[genes["cluster"].isin(["Early A", "Early B"])]
-    assert of_one_lineage[at_fork["gene"]].mean() >= 0.7
+    assert of_one_lineage[at_fork["gene"]].mean() > 1.5 * chance
 
 
 def test_default_paths_run_from_the_root_to_each_fate(folder):

@@ -21,6 +21,14 @@ def test_flow_is_supported_exactly_where_there_is_some(tmp_path, stalled, disper
     assert table["supported"].tolist() == [not stalled] * 6
 
 
+def test_a_still_cluster_does_not_borrow_flow_through_the_ratios(tmp_path):
+    adata = simulated(900, shape="cycle", genes=400, stalled=("Phase 2",))
+    table = evidence(tmp_path, {"s": adata}).set_index("cluster")
+    assert table["supported"].tolist() == [True, False, True, True]
+    still = table.loc["Phase 2"]
+    assert still["effect_size"] > 0.02 and still["statistic"] > 2.5 and "elsewhere" in still["note"]
+
+
 def test_batch_effects_are_not_taken_for_flow(tmp_path):
     samples = {f"s{n}": simulated(300, seed=n, stalled=True, batch_effect=0.3) for n in range(3)}
     for number, adata in enumerate(
