@@ -23,8 +23,13 @@ from flowmap_core.store import Steps
 INTERVAL = 0.1
 
 
+def step_name(words: list[str]) -> str:
+    """A job's rule, which its log is named after. Blocks of one rule differ by a number."""
+    return Path(words[words.index("--log") + 1]).stem.rstrip("_0123456789")
+
+
 def watch(command: list[str], log: Path) -> pd.DataFrame:
-    """Run `command`. Returns seconds and peak GB for each script it starts, and for the whole."""
+    """Run `command`. Returns seconds and peak GB for each rule it runs, and for the whole."""
     start, samples = time.perf_counter(), []
     with log.open("w") as file:
         process = psutil.Popen(command, stdout=file, stderr=subprocess.STDOUT)
@@ -32,8 +37,8 @@ def watch(command: list[str], log: Path) -> pd.DataFrame:
             now = time.perf_counter() - start
             with contextlib.suppress(psutil.Error):  # a process can end while it is being read
                 for member in [process, *process.children(recursive=True)]:
-                    scripts = [Path(w).stem for w in member.cmdline()[1:4] if w.endswith(".py")]
-                    step = scripts[-1] if scripts else ""
+                    words = member.cmdline()
+                    step = step_name(words) if "--log" in words else ""
                     samples.append((now, step, member.pid, member.memory_info().rss / 1e9))
             time.sleep(INTERVAL)
     total = time.perf_counter() - start
@@ -48,8 +53,8 @@ def watch(command: list[str], log: Path) -> pd.DataFrame:
 
 
 def compare(counts: Path, folder: Path, given: argparse.Namespace) -> None:
-    command = workflow_command(counts, folder, given.cores, f"velocity={{mode: {given.mode}}}")
-    steps = watch(command, folder / "workflow.log")
+    words = [f"velocity={{mode: {given.mode}}}", "--", given.target]
+    steps = watch(workflow_command(counts, folder, given.cores, *words), folder / "workflow.log")
     result = Steps(folder / "results/cohorts/all/flowmap.h5ad")
     print(f"\n{len(result.obs):,} cells, {given.mode}\n{steps.round(2)}", flush=True)
     if not given.recipe_cores:
@@ -85,6 +90,7 @@ def main() -> None:
     parser.add_argument("--depth", type=float, default=3000)
     parser.add_argument("--counts", type=Path, nargs="+", help=".h5ad files to use instead")
     parser.add_argument("--mode", default="stochastic")
+    parser.add_argument("--target", choices=["all", "geometry"], default="all")
     parser.add_argument("--cores", type=int, default=2)
     parser.add_argument("--recipe-cores", type=int, default=2, help="0 skips the recipe")
     parser.add_argument("--keep", type=Path, help="a folder to keep the results in")
