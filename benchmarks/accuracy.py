@@ -30,8 +30,8 @@ from flowmap_core.steps.embed import umap
 from flowmap_core.steps.embed_with_velocity import refined_layout, velocity_layout
 from flowmap_core.store import Steps
 
-# name: shape, cells, spliced counts in a cell, overdispersion, whether every gene is at rest
-SIMULATIONS: dict[str, tuple[Shape, int, int, float, bool]] = {
+# name: shape, cells, spliced counts in a cell, overdispersion, the stages at rest (True: all)
+SIMULATIONS: dict[str, tuple[Shape, int, int, float, bool | tuple[str, ...]]] = {
     "line": ("line", 2000, 2000, 0.1, False),
     "cycle": ("cycle", 2000, 2000, 0.1, False),
     "fork": ("fork", 2000, 2000, 0.1, False),
@@ -39,6 +39,8 @@ SIMULATIONS: dict[str, tuple[Shape, int, int, float, bool]] = {
     "still": ("fork", 2000, 2000, 0.0, True),
     "still, overdispersed": ("fork", 2000, 2000, 0.5, True),
     "still, 20,000 cells": ("fork", 20_000, 2000, 0.1, True),
+    "cycle with Phase 2 at rest": ("cycle", 2000, 2000, 0.1, ("Phase 2",)),
+    "fork with lineage B at rest": ("fork", 2000, 2000, 0.1, ("Early B", "Late B")),
 }
 
 
@@ -129,8 +131,9 @@ def main() -> None:
         answers, adata.uns = dict(adata.uns), {}  # the workflow never sees the answers
         with tempfile.TemporaryDirectory() as folder:
             data = run_to_evidence(adata, Path(folder))
-            supported = data.uns["flowmap"]["tables"]["cluster_evidence"]["supported"]
-            print(f"{name}: {supported.sum()} of {len(supported)} clusters supported", flush=True)
+            evidence = data.uns["flowmap"]["tables"]["cluster_evidence"]
+            found = evidence["cluster"][evidence["supported"]].tolist()
+            print(f"{name}: {len(found)} of {len(evidence)} supported: {found}", flush=True)
             if "known_transitions" in answers:
                 rows += [(name, *row) for row in score(data, answers, seeds)]
                 public += [name] * ("simulated" not in answers)

@@ -19,6 +19,16 @@ def pseudotime(flow: Flow, graph: Any) -> tuple[np.ndarray, float]:
     the share of the squared progress along edges that the values explain: near 1 for a line or
     a tree, and near 0 for a cycle, which has no first cell.
     """
+    times, progress, missed = fit_order(flow, graph)
+    return times, float(explained(progress.sum(), missed.sum()))
+
+
+def explained(progress: Any, missed: Any) -> np.ndarray:
+    return ratio(progress - missed, progress).clip(0)
+
+
+def fit_order(flow: Flow, graph: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each cell's pseudotime, the squared progress along its edges, and what the fit misses."""
     pattern = neighbour_pattern(graph, len(flow.cells))
     pattern = pattern + pattern.T
     # Chords on the surface stay short where the embedding has torn neighbours apart.
@@ -28,9 +38,10 @@ def pseudotime(flow: Flow, graph: Any) -> tuple[np.ndarray, float]:
     inflow = -np.asarray(progress.sum(1)).ravel()
     system = laplacian(pattern.astype(np.float64)).tocsr()
     times = cg(system, inflow, rtol=1e-6, M=sparse.diags(ratio(1, system.diagonal(), 1)))[0]
-    explained = float(ratio(2 * times @ inflow, progress.power(2).sum()))
+    fitted = edges.matrix(times[edges.targets] - edges.per_edge(times))
+    total, missed = (np.asarray(M.power(2).sum(1)).ravel() for M in (progress, progress - fitted))
     count, part = connected_components(pattern)
     first = np.full(count, np.inf)
     np.minimum.at(first, part, times)
     times -= first[part]
-    return ratio(times, times.max()), explained
+    return ratio(times, times.max()), total, missed

@@ -27,7 +27,10 @@ def verdict(rows: list[dict[str, str]]) -> str:
     supported = {row["cluster"] for row in rows if row["supported"] == "True"}
     if not supported:
         return "NO FLOW IS SUPPORTED. The arrows cannot be told from noise: do not interpret them."
-    return f"flow is supported in {len(supported)} of {len({r['cluster'] for r in rows})} clusters."
+    clusters = {row["cluster"] for row in rows}
+    mixed = any(row["cluster"] in supported and row["supported"] != "True" for row in rows)
+    where = ", in at least one condition" if mixed else ""
+    return f"flow is supported in {len(supported)} of {len(clusters)} clusters{where}."
 
 
 def failures(run: Run, since: float) -> str:

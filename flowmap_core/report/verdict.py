@@ -93,8 +93,7 @@ def differences(tables: Tables) -> list[Finding]:
             continue
         kinds: dict[str, list[str]] = {}
         for row in found.sort_values("effect", ascending=False).itertuples():
-            neither = {(row.cluster, a), (row.cluster, b)} <= unsupported
-            kind = "different, though supported in neither," if neither else change(row)
+            kind = change(row, len({(row.cluster, a), (row.cluster, b)} & unsupported))
             kinds.setdefault(kind, []).append(row.cluster)
         changes = "; ".join(f"{kind} in {listed(names)}" for kind, names in kinds.items())
         sentences = [f"In {b} it is {changes}."] if changes else []
@@ -110,12 +109,19 @@ def differences(tables: Tables) -> list[Finding]:
     return findings
 
 
-def change(row: Any) -> str:
-    """How a cluster's flow in the second condition departs from that in the first."""
+def change(row: Any, unsupported: int = 0) -> str:
+    """How a cluster's flow in the second condition departs from that in the first.
+
+    `unsupported` counts the conditions in which it has no direction to speak of.
+    """
+    if unsupported == 2:
+        return "different, though supported in neither,"
     if row.speed_b < WEAK * row.speed_a:
         return "much weaker"
     if row.speed_a < WEAK * row.speed_b:
         return "much stronger"
+    if unsupported:
+        return "weaker" if row.speed_b < row.speed_a else "stronger"
     kinds = {
         "weaker": row.speed_a > STRENGTH_FOLD * row.speed_b,
         "stronger": row.speed_b > STRENGTH_FOLD * row.speed_a,

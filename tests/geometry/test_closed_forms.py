@@ -9,6 +9,7 @@ from flowmap_core import fit_spline, project_velocities
 from flowmap_core import geometry as geo
 from flowmap_core.geometry.neighbours import closest_times
 from flowmap_core.geometry.paths import action_and_gradient, measure
+from flowmap_core.geometry.pseudotime import explained, fit_order
 
 TURN = np.array([[0.0, -1], [1, 0]])
 FIELDS = {
@@ -190,10 +191,18 @@ def test_islands_have_no_path_and_each_starts_pseudotime_at_zero():
     Z = np.vstack([disc(300), disc(300) + 9])
     flow = carried(plane, Z, np.tile([1.0, 0], (600, 1)))
     assert path_between(flow, 0, 599) is None
-    times, explained = geo.pseudotime(flow, kneighbors_graph(Z, 12))
+    times, share = geo.pseudotime(flow, kneighbors_graph(Z, 12))
     expected = np.tile(Z[:300, 0] - Z[:300, 0].min(), 2)
     np.testing.assert_allclose(times, expected / expected.max(), atol=1e-3)
-    assert explained == pytest.approx(1, abs=1e-3)
+    assert share == pytest.approx(1, abs=1e-3)
+
+
+def test_an_order_is_missed_only_on_the_island_that_circles():
+    Z = np.vstack([disc(300), disc(300) + 9])
+    flow = carried(plane, Z, np.vstack([np.tile([1.0, 0], (300, 1)), disc(300) @ TURN.T]))
+    _, progress, missed = fit_order(flow, kneighbors_graph(Z, 12))
+    straight, circling = explained(*np.reshape([progress, missed], (2, 2, 300)).sum(2))
+    assert straight > 0.99 and circling < 0.2
 
 
 def test_gradient_of_the_action():

@@ -1,6 +1,7 @@
 """Simulated counts whose trajectory is known, and the chain that CellRank is given."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import sparse
 from scipy.stats import spearmanr
@@ -15,6 +16,7 @@ from flowmap_core.neighbours import nearest
 from flowmap_core.simulate import draw_cells, make_tissue
 from flowmap_core.steps.embed import umap
 from flowmap_core.steps.geometry import fates
+from flowmap_core.steps.geometry.paths import default_pairs
 from flowmap_core.velocity.steady_state import Neighbourhoods
 
 
@@ -42,6 +44,17 @@ def test_ends_and_pseudotime(shape, last):
     times, explained = geo.pseudotime(flow, graph)
     assert (explained > 0.9) if last else (explained < 0.2)
     assert not last or spearmanr(times, cells.obs["true_time"])[0] > 0.95
+
+
+def test_a_default_path_does_not_start_in_a_cluster_at_rest():
+    scores = {("root", "fork"): 1.0, ("fork", "fate"): 5.0, ("still", "fork"): 1.0}
+    scores |= {("stiller", "still"): 1.0}
+    flows = pd.DataFrame([(*pair, score) for pair, score in scores.items()])
+    flows = flows.set_axis(["source", "target", "score"], axis=1)
+    flows = flows.assign(space="embedding", condition="", cells=10)
+    evidence = pd.DataFrame({"cluster": ["root", "fork"], "condition": "", "supported": True})
+    assert default_pairs(flows, evidence) == [("root", "fate")]
+    assert default_pairs(flows, evidence.assign(supported=False)) == [("stiller", "fate")]
 
 
 def test_a_power_of_the_scores_is_another_tau():

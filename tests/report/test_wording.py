@@ -55,6 +55,10 @@ def test_a_change_is_named(speed, angle, expected):
     assert verdict.change(SimpleNamespace(speed_a=1, speed_b=speed, angle=angle)) == expected
 
 
+def test_flow_that_is_not_supported_is_not_called_reversed():
+    assert verdict.change(SimpleNamespace(speed_a=1, speed_b=0.5, angle=170), 1) == "weaker"
+
+
 def test_an_untested_comparison_is_not_called_equal(toy):
     tables = toy.uns["flowmap"]["tables"]
     tables["condition_comparison"][["q_value", "note"]] = np.nan, "too few replicates"

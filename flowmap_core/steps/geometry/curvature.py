@@ -40,7 +40,7 @@ def measure_curvature(cohort: Cohort, step: StepWriter, settings: Mapping[str, A
     )
     return Section(
         "Acceleration and curvature",
-        "The cells form a thin strand throughout, so the flow has no fork to steer at."
+        "The embedding shows only a thin strand of cells, with no fork for the flow to steer at."
         if values["width"].quantile(0.99) < STRAND
         else strongest(clusters, genes),
         "Acceleration in gene space is split into three parts: along the flow, which changes its "

@@ -25,7 +25,9 @@ PROFILE = [f"step_{number}" for number in range(SEGMENTS + 1)]
 
 
 def trace_paths(cohort: Cohort, step: StepWriter, settings: Mapping[str, Any]) -> Section:
-    pairs = settings["geometry"]["paths"] or default_pairs(cohort.table("cluster_flows"))
+    pairs = settings["geometry"]["paths"] or default_pairs(
+        cohort.table("cluster_flows"), cohort.table("cluster_evidence")
+    )
     require_names(cohort, [name for pair in pairs for name in pair])
     rows, tracks, nearby = [], [], []
     for part, flow in cohort.flows():
@@ -65,19 +67,25 @@ def trace_paths(cohort: Cohort, step: StepWriter, settings: Mapping[str, Any]) -
     )
 
 
-def default_pairs(flows: pd.DataFrame) -> list[tuple[str, str]]:
-    """Paths to the clusters that get much more flow than they give, from the furthest upstream."""
+def default_pairs(flows: pd.DataFrame, evidence: pd.DataFrame) -> list[tuple[str, str]]:
+    """Paths to the clusters that get much more flow than they give, from the furthest upstream.
+
+    A cluster at rest can seem to lie upstream, so a path starts in supported flow if it can.
+    """
     flows = flows[(flows["space"] == "embedding") & (flows["source"] != flows["target"])]
     pairs = []
-    for _, rows in flows.groupby("condition"):
+    for condition, rows in flows.groupby("condition"):
         names, ends = np.unique(rows[["source", "target"]].to_numpy(str), return_inverse=True)
         amount = np.zeros((len(names), len(names)))
         amount[tuple(ends.reshape(-1, 2).T)] = rows["score"] * rows["cells"]
         traffic, gain = amount + amount.T, amount.sum(0) - amount.sum(1)
         depth = np.linalg.lstsq(laplacian(traffic), gain)[0]
         balance, island = ratio(gain, traffic.sum(0)), connected_components(traffic > 0)[1]
+        supported = evidence["cluster"][
+            evidence["supported"] & (evidence["condition"] == condition)
+        ]
         for target in np.argsort(-balance)[:MOST_TARGETS]:
-            source = np.where(island == island[target], depth, np.inf).argmin()
+            source = np.lexsort([depth, ~np.isin(names, supported), island != island[target]])[0]
             if balance[target] > balance.max() / 2 and source != target:
                 pairs.append((str(names[source]), str(names[target])))
     # Every condition gets the same paths, so that they can be compared.
