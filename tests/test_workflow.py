@@ -117,8 +117,15 @@ def test_pancreas_flows_from_progenitors_to_alpha_and_beta(tmp_path, shared_data
         f"results/cohorts/all/tables/{name}.tsv"
         for name in ("expected_transitions", "cluster_evidence")
     ]
-    snakemake(tmp_path, *tables, *config, f"transitions={{expected: [{steps}]}}")
+    paths = "results/cohorts/all/geometry/paths.tsv"
+    config += [f"transitions={{expected: [{steps}]}}", "geometry={paths: [[Ngn3 high EP, Beta]]}"]
+    snakemake(tmp_path, *tables, paths, *config)
     expected, evidence = (pd.read_csv(tmp_path / name, sep="\t") for name in tables)
     assert (expected.query("space == 'embedding'")["boundary_score"] > 0.3).all()
     supported = set(evidence.query("supported")["cluster"])
     assert {"Ngn3 high EP", "Pre-endocrine"} <= supported and "Ductal" not in supported
+
+    (path,) = pd.read_csv(tmp_path / paths, sep="\t").itertuples()
+    assert "Pre-endocrine" in path.clusters and path.action < 0.1 * path.reverse_action
+    genes = pd.read_csv(tmp_path / paths.replace("paths", "path_genes"), sep="\t", index_col="gene")
+    assert genes.loc["Ins2", "step_60"] > 10 * genes.loc["Ins2", "step_0"]

@@ -14,6 +14,7 @@ from flowmap_core.report.verdict import leading_flows
 TEXT, COUNT, SHARE, TWO, THREE = "{}", "{:,.0f}", "{:.0%}", "{:z.2f}", "{:z.3f}"
 MISSING = "\N{EN DASH}"
 LISTED_DRIVERS = 6
+LABELS = ["cell", "cluster", "clusters", "condition", "fate", "gene", "source", "target"]
 GROUP = {"cluster": ("Cluster", TEXT), "condition": ("Condition", TEXT)}
 
 
@@ -45,12 +46,15 @@ def table(rows: pd.DataFrame, columns: Mapping[str, tuple[str, str]], bar: str =
 
 
 def as_given(rows: pd.DataFrame) -> Table:
-    """Any table of text, with its own column names. Only long decimals are shortened."""
-    decimal = r"-?\d+\.\d{4,}(e[-+]\d+)?"
-    text = rows.map(lambda cell: f"{float(cell):.3g}" if re.fullmatch(decimal, cell) else cell)
-    text = text.rename(columns=lambda name: name.replace("_", " ").capitalize())
-    numeric = [name for name in text if pd.to_numeric(text[name], errors="coerce").notna().any()]
-    return Table(text, numeric, {}, [False] * len(text))
+    """Any table of text, with its own column names. Decimals are shortened, but never labels."""
+
+    def short(cell: str) -> str:
+        return f"{float(cell):.3g}" if re.fullmatch(r"-?\d+\.\d+(e[-+]\d+)?", cell) else cell
+
+    headings = {name: name.replace("_", " ").capitalize() for name in rows}
+    measures = rows.drop(columns=LABELS, errors="ignore").map(short)
+    numeric = [headings[n] for n in measures if pd.to_numeric(rows[n], errors="coerce").count()]
+    return Table(rows.assign(**measures).rename(columns=headings), numeric, {}, [False] * len(rows))
 
 
 def details(adata: AnnData) -> dict[str, Table]:

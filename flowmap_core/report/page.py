@@ -63,7 +63,9 @@ def read_section(path: Path) -> dict[str, Any]:
     section = json.loads(path.read_text(encoding="utf-8"))
     # Labels such as "NA" and "01" must stay as they are written.
     rows = pd.read_csv(path.parent / section["table"], sep="\t", dtype=str, na_filter=False)
-    shown = details.as_given(rows.head(SECTION_ROWS))
+    # Of a table with a ranking for each cluster, the top of each says more than all of the first.
+    first = rows["rank"].astype(int).sort_values(kind="stable") if "rank" in rows else rows
+    shown = details.as_given(rows.loc[first.index[:SECTION_ROWS]].sort_index())
     return section | {"figure": path.parent / section["figure"], "rows": len(rows), "shown": shown}
 
 

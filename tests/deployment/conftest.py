@@ -7,15 +7,17 @@ from running import snakemake
 
 @pytest.fixture(scope="session")
 def environments(tmp_path_factory):
-    """Build the conda environments of the default run, unless an earlier test run left them."""
+    """Build the conda environments, unless an earlier test run left them."""
     if not shutil.which("conda"):
         pytest.skip("needs conda")
-    snakemake(tmp_path_factory.mktemp("environments"), *USE_CONDA, "--conda-create-envs-only")
+    snakemake(
+        tmp_path_factory.mktemp("environments"), "geometry", *USE_CONDA, "--conda-create-envs-only"
+    )
 
 
 @pytest.fixture(scope="session")
 def conda_toy(tmp_path_factory, environments):
-    """The toy run's results, made in the rules' own environments."""
+    """The toy run's results, geometry included, made in the rules' own environments."""
     folder = tmp_path_factory.mktemp("conda")
-    snakemake(folder, "--directory", "elsewhere", *USE_CONDA)
+    snakemake(folder, "geometry", "--directory", "elsewhere", *USE_CONDA)
     return folder / "elsewhere/results"

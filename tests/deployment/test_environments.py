@@ -27,7 +27,8 @@ rule:
 def test_the_toy_cohort_runs_in_the_rules_own_environments(conda_toy):
     versions = ad.read_h5ad(conda_toy / "cohorts/all/flowmap.h5ad").uns["flowmap"]["versions"]
     assert {step["python"][:4] for step in versions.values()} == {"3.12"}
-    assert (conda_toy / "cohorts/all/report.html").exists()
+    report = (conda_toy / "cohorts/all/report.html").read_text(encoding="utf-8")
+    assert "Terminal states: Late A (control)" in report  # from CellRank's own environment
 
 
 @pytest.mark.usefixtures("environments")

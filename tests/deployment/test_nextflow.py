@@ -56,12 +56,13 @@ def nextflow(tmp_path_factory):
 @needs("mvn")
 def test_both_engines_give_the_same_toy_result(tmp_path, nextflow, conda_toy):
     options = ["-profile", "conda", "--conda_prefix", CONDA_PREFIX, "--outdir", "my results"]
+    options += ["--target", "geometry"]
     nextflow(tmp_path, *options)
     ours, theirs = (root / "cohorts/all" for root in (tmp_path / "my results", conda_toy))
     assert_same_numbers(ours, theirs)
     assert files(ours) == files(theirs)
-    for table in theirs.glob("tables/*.tsv"):
-        assert (ours / "tables" / table.name).read_text() == table.read_text()
+    for table in theirs.glob("*/*.tsv"):
+        assert (ours / table.relative_to(theirs)).read_text() == table.read_text()
     assert "Submitted" not in nextflow(tmp_path, *options, "-resume")
 
 

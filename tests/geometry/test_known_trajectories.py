@@ -5,45 +5,32 @@ import pandas as pd
 import pytest
 from scipy import sparse
 from scipy.stats import spearmanr
+from stepping import TO_SPLINE, Analysis, simulated
 
-from flowmap_core import fit_spline, transition_scores
 from flowmap_core import geometry as geo
-from flowmap_core.maths.field import calibrate, estimate_field
-from flowmap_core.maths.graph import connectivities
-from flowmap_core.maths.pca import principal_axes, transform
-from flowmap_core.maths.resample import normalise
-from flowmap_core.neighbours import nearest
-from flowmap_core.simulate import draw_cells, make_tissue
-from flowmap_core.steps.embed import umap
+from flowmap_core import transition_scores
 from flowmap_core.steps.geometry import fates
 from flowmap_core.steps.geometry.paths import default_pairs
-from flowmap_core.velocity.steady_state import Neighbourhoods
+from flowmap_core.steps.spline import read_spline
 
 
 @pytest.mark.parametrize(
     ("shape", "last"), [("line", ["Mature"]), ("fork", ["Late A", "Late B"]), ("cycle", [])]
 )
-def test_ends_and_pseudotime(shape, last):
-    cells = draw_cells(make_tissue(shape, genes=300, depth=2500, seed=5), 700, seed=5)
-    counts = [normalise(cells.layers[name].toarray()) for name in ("spliced", "unspliced")]
-    logs = np.log1p(counts[0])
-    mean, axes = principal_axes(logs, 20)
-    points = transform(logs, axes, mean)
-    neighbours = nearest(points, 29)
-    graph = connectivities(*neighbours)
-    Z = umap(points, *neighbours, dimensions=2, min_dist=0.5, seed=0)
-    fit = Neighbourhoods(graph).fit(*counts, mode="stochastic", min_r2=0.01)
-    X, V = fit.Ms[:, fit.selected], fit.velocity[:, fit.selected]
-    spline, calibration = fit_spline(Z, X), calibrate(X, V)
-    U = estimate_field(spline, Z, V, graph, calibration=calibration).velocities
-    flow = geo.fit_flow(spline, Z, U, weights=calibration.weights)
+def test_ends_and_pseudotime(tmp_path, shape, last):
+    counts = simulated(700, shape=shape, genes=300, depth=2500, tissue=5, seed=5)
+    analysis = Analysis(tmp_path, {"s": counts}).run(*TO_SPLINE, "project_velocities")
+    data = analysis.data
+    Z, graph, obs = data["obsm/X_umap"], data["obsp/connectivities"], data.obs
+    weights = data.var["flowmap_weight"].dropna().to_numpy()
+    flow = geo.fit_flow(read_spline(data), Z, data["obsm/velocity_umap"], weights=weights)
 
     ends = [point.position for point in geo.find_fixed_points(flow) if point.role == "attracts"]
-    found = [cells.obs["clusters"].iloc[np.linalg.norm(Z - end, axis=1).argmin()] for end in ends]
+    found = [obs["clusters"].iloc[np.linalg.norm(Z - end, axis=1).argmin()] for end in ends]
     assert sorted(found) == last
     times, explained = geo.pseudotime(flow, graph)
     assert (explained > 0.9) if last else (explained < 0.2)
-    assert not last or spearmanr(times, cells.obs["true_time"])[0] > 0.95
+    assert not last or spearmanr(times, obs["true_time"])[0] > 0.95
 
 
 def test_a_default_path_does_not_start_in_a_cluster_at_rest():

@@ -8,11 +8,11 @@ import anndata as ad
 import numpy as np
 import pandas as pd
 import pytest
-import yaml
-from running import ROOT, snakemake
+from running import snakemake
 from scipy.stats import spearmanr
 
 from flowmap_core.errors import InputError
+from flowmap_core.plan.config import load_config
 from flowmap_core.simulate import FORK, make_tissue
 from flowmap_core.steps.embed_with_velocity import embed_with_velocity
 from flowmap_core.steps.geometry.analyses import ANALYSES
@@ -35,8 +35,7 @@ def table(folder, name):
 
 
 def settings(**options):
-    config = yaml.safe_load((ROOT / "config/config.yaml").read_bytes())
-    return config | {"geometry": config["geometry"] | options}
+    return load_config({"geometry": options})
 
 
 def analyse(folder, tmp_path, name, **options):

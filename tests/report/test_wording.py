@@ -12,6 +12,7 @@ from running import snakemake
 from flowmap_core.report import map_data, verdict
 from flowmap_core.report.cautions import cautions
 from flowmap_core.report.details import details
+from flowmap_core.report.page import read_section
 
 
 def paragraph(path):
@@ -104,6 +105,16 @@ def test_the_funnels_end_at_what_was_analysed(toy):
     tables = details(toy)
     assert tables["cell_funnel"].text["Left"].tolist() == ["1,812", "1,800", "1,800"]
     assert tables["gene_funnel"].text["Left"].iloc[-1] == str(toy.var["velocity_genes"].sum())
+
+
+def test_a_section_shows_every_clusters_top_ranks_and_keeps_labels_whole(tmp_path):
+    labels = np.repeat(["1.10", "0.12345"], 200)
+    rows = pd.DataFrame({"cluster": labels, "along": 10.844, "rank": np.tile(range(1, 201), 2)})
+    rows.to_csv(tmp_path / "rows.tsv", sep="\t", index=False)
+    (tmp_path / "s.json").write_text('{"figure": "a.png", "table": "rows.tsv"}')
+    shown = read_section(tmp_path / "s.json")["shown"].text
+    assert shown["Cluster"].tolist() == ["1.10"] * 50 + ["0.12345"] * 50
+    assert set(shown["Along"]) == {"10.8"} and shown["Rank"].astype(int).max() == 50
 
 
 def test_a_sample_of_a_large_cohort_fits_the_page_and_keeps_a_rare_cluster():
