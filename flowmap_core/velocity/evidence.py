@@ -157,12 +157,13 @@ def compare_with_redraws(
     direction = unit(means @ drawn @ to_genes)
     excess = np.vecdot(real - np.mean(redrawn, axis=0), direction)
     spread = np.sqrt(np.var(redrawn, axis=0, ddof=1).sum(1) * (1 + 1 / REDRAWS))
-    level = np.linalg.norm(means @ normalise(unspliced) * calibration.rates * scale, axis=1)
+    s, u = (normalise(layer) * scale for layer in (spliced, unspliced))
+    level = np.linalg.norm(means @ u * calibration.rates, axis=1)
 
     patch = subdivide(Z, group, np.bincount(group) // PATCH_CELLS, seed)
     patches = averager(patch, patch.max() + 1)
-    s, u = (patches @ normalise(layer) * scale for layer in (spliced, unspliced))
-    lags = lag_shares(s, u, unit(patches @ drawn @ to_genes), np.bincount(patch), calibration.rates)
+    slope = unit(patches @ drawn @ to_genes)
+    lags = lag_shares(patches @ s, patches @ u, slope, np.bincount(patch), calibration.rates)
     return ratio(excess, level), ratio(excess, spread), means @ lags[patch]
 
 
