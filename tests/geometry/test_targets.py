@@ -139,6 +139,14 @@ def test_cells_of_another_depth_with_fewer_genes_return_to_their_places(folder, 
         analyse(folder, tmp_path, "placement", new_cells=str(tmp_path / "bare.h5ad"))
 
 
+def test_foreign_cells_are_flagged_and_leave_the_others_as_they_are(folder, toy, tmp_path):
+    Ms = np.asarray(toy.layers["Ms"])[:600]
+    Ms[200:] = 2 * Ms[200:, np.random.default_rng(0).permutation(toy.n_vars)]
+    ad.AnnData(var=toy.var[[]], layers={"Ms": Ms / 4}).write_h5ad(tmp_path / "new.h5ad")
+    placed = analyse(folder, tmp_path, "placement", new_cells=str(tmp_path / "new.h5ad"))
+    assert placed["fits"].tolist() == [True] * 200 + [False] * 400
+
+
 @pytest.mark.parametrize(
     ("option", "recorded"), [("velocity_embedding", "velocity"), ("refine", "refined")]
 )

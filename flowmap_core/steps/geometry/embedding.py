@@ -27,5 +27,5 @@ def describe_embedding(cohort: Cohort, step: StepWriter, settings: Mapping[str, 
         " ".join(CHANGES[name].format(values[name].mean()) for name in values),
         "This embedding was made from the velocities, so tidy arrows on it are no evidence for "
         "them. Compare with a run on the plain embedding. Small dots have no supported flow.",
-        lambda: plots.cell_maps(cohort.adata, values),
+        lambda: plots.cell_maps(cohort.adata, values.rename(columns=lambda n: n.replace("_", " "))),
     )

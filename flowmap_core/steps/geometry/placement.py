@@ -10,13 +10,15 @@ import pandas as pd
 from flowmap_core.errors import InputError
 from flowmap_core.genes import FEWEST_GENES
 from flowmap_core.geometry.placement import place_cells
-from flowmap_core.maths.arrays import capped_sample
+from flowmap_core.maths.arrays import capped_sample, unit
 from flowmap_core.maths.projection import project_velocities
+from flowmap_core.maths.spline import Spline
 from flowmap_core.plots import geometry as plots
 from flowmap_core.steps.geometry.cohort import Cohort, Part, Section, axes
 from flowmap_core.store import Steps, StepWriter
 
 REFERENCE_CELLS = 2000
+FACTOR_ROUNDS, ALIKE_SHARE = 4, 0.1
 FAR = 1.5  # times the distance from the surface that 99% of the cohort's own cells are within
 
 
@@ -24,12 +26,7 @@ def place_new_cells(cohort: Cohort, step: StepWriter, settings: Mapping[str, Any
     names, shared, X, V = read_new_cells(settings["geometry"]["new_cells"], cohort.genes)
     spline, weights = cohort.spline.of_genes(shared), cohort.weights[shared]
     own = cohort.data.layer("Ms", cells=capped_sample(len(cohort.Z), REFERENCE_CELLS, 0))[:, shared]
-    # Each data set is normalised to its own depth. Like cells, not all cells, give the factor.
-    factor = 1.0
-    for _ in range(3):
-        some = X[capped_sample(len(X), REFERENCE_CELLS, 0)]
-        fitted = spline(place_cells(spline, cohort.Z, some * factor, weights=weights).positions)
-        factor = float((fitted @ np.sqrt(weights)).sum() / (some @ np.sqrt(weights)).sum())
+    factor = depth_factor(spline, cohort.Z, X[capped_sample(len(X), REFERENCE_CELLS, 0)], weights)
     placed = place_cells(spline, cohort.Z, X * factor, weights=weights)
     usual = np.quantile(place_cells(spline, cohort.Z, own, weights=weights).distances, 0.99)
 
@@ -52,6 +49,20 @@ def place_new_cells(cohort: Cohort, step: StepWriter, settings: Mapping[str, Any
         "so their place means little.",
         lambda: plots.placement(cohort.adata, table),
     )
+
+
+def depth_factor(spline: Spline, Z: np.ndarray, X: np.ndarray, weights: np.ndarray) -> float:
+    """What brings new cells, which were normalised to their own depth, to the cohort's.
+
+    It comes from the cells most like the cohort's, or a type that the cohort lacks would skew it.
+    """
+    scale, factor = np.sqrt(weights), 1.0
+    for _ in range(FACTOR_ROUNDS):
+        fitted = spline(place_cells(spline, Z, X * factor, weights=weights).positions)
+        likeness = np.vecdot(unit(fitted * scale), unit(X * scale))
+        alike = likeness >= np.quantile(likeness, 1 - ALIKE_SHARE)
+        factor = float((fitted[alike] @ scale).sum() / (X[alike] @ scale).sum())
+    return factor
 
 
 def read_new_cells(
