@@ -9,11 +9,13 @@ import numpy as np
 import pandas as pd
 import pytest
 from running import snakemake
+from scipy.spatial import KDTree
 from scipy.stats import spearmanr
+from stepping import TO_VELOCITY, Analysis
 
 from flowmap_core.errors import InputError
 from flowmap_core.plan.config import load_config
-from flowmap_core.simulate import FORK, make_tissue
+from flowmap_core.simulate import FORK, make_tissue, toy_sample
 from flowmap_core.steps.embed_with_velocity import embed_with_velocity
 from flowmap_core.steps.geometry.analyses import ANALYSES
 from flowmap_core.steps.geometry.cohort import Cohort
@@ -137,6 +139,16 @@ def test_cells_of_another_depth_with_fewer_genes_return_to_their_places(folder, 
     new.write_h5ad(tmp_path / "bare.h5ad")
     with pytest.raises(InputError, match="no layer called Ms"):
         analyse(folder, tmp_path, "placement", new_cells=str(tmp_path / "bare.h5ad"))
+
+
+def test_independent_cells_of_the_same_tissue_fit_and_land_at_their_times(folder, toy, tmp_path):
+    samples = {f"s{n}": toy_sample(n, treated=False, seed=0) for n in (97, 98, 99)}
+    data = Analysis(tmp_path, samples).run(*TO_VELOCITY).data
+    ad.AnnData(var=data.var[[]], layers={"Ms": data["layers/Ms"]}).write_h5ad(tmp_path / "new.h5ad")
+    placed = analyse(folder, tmp_path, "placement", new_cells=str(tmp_path / "new.h5ad"))
+    beside = KDTree(toy.obsm["X_umap"]).query(placed[["umap_1", "umap_2"]])[1]
+    assert spearmanr(toy.obs["true_time"].iloc[beside], data.obs["true_time"])[0] > 0.98
+    assert placed["fits"].mean() > 0.9
 
 
 def test_foreign_cells_are_flagged_and_leave_the_others_as_they_are(folder, toy, tmp_path):

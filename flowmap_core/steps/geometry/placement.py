@@ -19,7 +19,9 @@ from flowmap_core.store import Steps, StepWriter
 
 REFERENCE_CELLS = 2000
 FACTOR_ROUNDS, ALIKE_SHARE = 4, 0.1
-FAR = 1.5  # times the distance from the surface that 99% of the cohort's own cells are within
+# Times the distance from the surface that 99% of the cohort's own cells are within. The spline
+# was fitted to their noise, so other cells of the same kinds lie up to twice as far.
+FAR = 2.5
 
 
 def place_new_cells(cohort: Cohort, step: StepWriter, settings: Mapping[str, Any]) -> Section:
