@@ -4,6 +4,7 @@ import csv
 
 from flowmap_core.job import DISK_FULL, ERROR_SUFFIX
 from flowmap_core.plan.run import Run
+from flowmap_core.report.words import extent_of_support
 
 
 def results(run: Run) -> str:
@@ -24,13 +25,10 @@ def results(run: Run) -> str:
 def verdict(rows: list[dict[str, str]]) -> str:
     if not any(row["tested"] == "True" for row in rows):
         return f"THE FLOW WAS NOT TESTED: {rows[0]['note']}."
-    supported = {row["cluster"] for row in rows if row["supported"] == "True"}
-    if not supported:
+    verdicts = [(row["cluster"], row["supported"] == "True") for row in rows]
+    if not any(supported for _, supported in verdicts):
         return "NO FLOW IS SUPPORTED. The arrows cannot be told from noise: do not interpret them."
-    clusters = {row["cluster"] for row in rows}
-    mixed = any(row["cluster"] in supported and row["supported"] != "True" for row in rows)
-    where = ", in at least one condition" if mixed else ""
-    return f"flow is supported in {len(supported)} of {len(clusters)} clusters{where}."
+    return f"flow is supported in {extent_of_support(verdicts)}."
 
 
 def failures(run: Run, since: float) -> str:

@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from flowmap_core.report.words import counted, listed
+from flowmap_core.report.words import counted, extent_of_support, listed
 
 Tables = Mapping[str, pd.DataFrame]
 
@@ -38,10 +38,8 @@ def headline(evidence: pd.DataFrame) -> tuple[str, Finding]:
             "may be at rest, or the counts too shallow to show their change."
         )
         return "none", Finding("No flow is supported.", detail)
-    clusters = evidence.groupby("cluster")["supported"].any()
-    mixed = (evidence.groupby("cluster")["supported"].nunique() > 1).any()
-    where = ", in at least one condition" if mixed else ""
-    claim = f"Flow is supported in {clusters.sum()} of {counted(len(clusters), 'cluster')}{where}."
+    verdicts = zip(evidence["cluster"], evidence["supported"], strict=True)
+    claim = f"Flow is supported in {extent_of_support(verdicts)}."
     detail = (
         "Supported flow is clearly stronger than that of counts redrawn with every gene at steady "
         "state. That rules out noise, but not a velocity model that is wrong for these genes."

@@ -1,8 +1,10 @@
-"""Numbers and lists as they read in a sentence."""
+"""Numbers and lists as they read in a sentence. Snakemake imports this, so it loads no pandas."""
 
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
-import pandas as pd
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 def listed(items: Iterable[str], most: int = 6) -> str:
@@ -24,7 +26,19 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def groups(rows: pd.DataFrame) -> str:
+def extent_of_support(verdicts: Iterable[tuple[str, bool]]) -> str:
+    """From each cluster's verdict in each condition.
+
+    >>> extent_of_support([("a", True), ("a", False), ("b", False)])
+    '1 of 2 clusters, in at least one condition'
+    """
+    pairs = set(verdicts)
+    clusters = len({cluster for cluster, _ in pairs})
+    where = ", in at least one condition" if len(pairs) > clusters else ""
+    return f"{sum(supported for _, supported in pairs)} of {counted(clusters, 'cluster')}{where}"
+
+
+def groups(rows: "pd.DataFrame") -> str:
     """The clusters of a table's rows, each with its conditions."""
     found = rows.groupby("cluster", sort=False)["condition"].agg(listed)
     return listed(f"{cluster} ({where})" if where else cluster for cluster, where in found.items())
