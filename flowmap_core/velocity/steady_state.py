@@ -17,6 +17,7 @@ from flowmap_core.genes import LEAST_RATIO
 from flowmap_core.maths.graph import smoother
 
 EXTREME_PERCENTILES = [5, 95]  # scVelo's default
+ROUNDING = 1e-6  # of single precision
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,7 @@ class SteadyState:
     qreg_ratio: np.ndarray
     r2: np.ndarray
     selected: np.ndarray
+    degenerate: np.ndarray
 
     @property
     def velocity(self) -> np.ndarray:
@@ -69,19 +71,51 @@ class Neighbourhoods:
         )
         s, u = Ms[self.fitted], Mu[self.fitted]
         everything = {"min_r2": -np.inf, "min_ratio": -np.inf}
-        model = Velocity(Ms=s, Mu=u, r2_adjusted=mode == "dynamical", **everything)
+        given = never_alone(np.arange(s.shape[1])) if s.shape[1] == 1 else slice(None)
+        adjusted = mode == "dynamical"
+        model = Velocity(Ms=s[:, given], Mu=u[:, given], r2_adjusted=adjusted, **everything)
         with np.errstate(divide="ignore", invalid="ignore"):
             model.compute_deterministic(perc=EXTREME_PERCENTILES)
-        _, _, _, gamma, qreg_ratio, r2, _ = model.get_pars()
+        gamma, qreg_ratio, r2 = (values[: s.shape[1]] for values in model.get_pars()[3:6])
         # Selected here, because scVelo quietly lowers its threshold in a block with few such genes.
         selected = (r2 > min_r2) & (gamma > LEAST_RATIO) & s.any(0) & u.any(0)
-        if mode != "deterministic" and selected.any():
-            s, u = s[:, selected], u[:, selected]
-            counts = self.holding(spliced=spliced[:, selected], unspliced=unspliced[:, selected])
-            model = Velocity(counts, Ms=s, Mu=u, residual=u - gamma[selected] * s)
-            model.compute_stochastic(perc=EXTREME_PERCENTILES)
-            gamma[selected] = model.get_pars()[3]
-        return SteadyState(Ms, Mu, gamma, qreg_ratio, r2, selected)
+        # A gene that lies exactly on its line has no velocity, and no noise to be weighted by.
+        degenerate = selected & ((u - gamma * s).std(0) <= ROUNDING * u.max(0))
+        genes = np.flatnonzero(selected & ~degenerate)
+        if mode != "deterministic" and len(genes):
+            ratios = self.stochastic_ratios(spliced, unspliced, s, u, gamma, genes)
+            degenerate[genes] = ~np.isfinite(ratios)
+            gamma[genes] = np.where(degenerate[genes], gamma[genes], ratios)
+        return SteadyState(Ms, Mu, gamma, qreg_ratio, r2, selected & ~degenerate, degenerate)
+
+    def stochastic_ratios(
+        self,
+        spliced: Any,
+        unspliced: Any,
+        Ms: np.ndarray,
+        Mu: np.ndarray,
+        gamma: np.ndarray,
+        genes: np.ndarray,
+    ) -> np.ndarray:
+        """The stochastic model's ratio for each of `genes`, or NaN for one that it fails on."""
+        given = never_alone(genes)
+        s, u = Ms[:, given], Mu[:, given]
+        counts = self.holding(spliced=spliced[:, given], unspliced=unspliced[:, given])
+        model = Velocity(counts, Ms=s, Mu=u, residual=u - gamma[given] * s)
+        try:
+            with np.errstate(all="ignore"):
+                model.compute_stochastic(perc=EXTREME_PERCENTILES)
+        except np.linalg.LinAlgError:  # one gene stops scVelo for all that it was given
+            if len(genes) == 1:
+                return np.array([np.nan])
+            arrays, halves = (spliced, unspliced, Ms, Mu, gamma), np.array_split(genes, 2)
+            return np.concatenate([self.stochastic_ratios(*arrays, half) for half in halves])
+        return model.get_pars()[3][: len(genes)]
+
+
+def never_alone(genes: np.ndarray) -> np.ndarray:
+    """scVelo flattens a matrix of one gene and then fails on it, so a lone gene is given twice."""
+    return np.resize(genes, max(len(genes), 2))
 
 
 @cache
