@@ -40,6 +40,7 @@ embedding:
 velocity:
   mode: stochastic # deterministic, stochastic or dynamical
   min_r2: 0.01
+  refit: true # draw the flow refitted to the lag in the counts; false draws scVelo's own
   jobs: 8 # gene blocks that the dynamical model is spread over
 
 spline:

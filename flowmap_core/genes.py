@@ -40,8 +40,8 @@ def find_genes(var: pd.DataFrame, names: Sequence[str], setting: str) -> np.ndar
 
 
 def featured_genes(var: pd.DataFrame, wanted: Sequence[str]) -> np.ndarray:
-    """The indices of the genes that push the flow most, then of those asked for."""
-    top = np.argsort(-var[diagnostic("flow_share")].to_numpy())[:TOP_GENES]
+    """The indices of the genes that best show the flow, then of those asked for."""
+    top = np.argsort(var[diagnostic("portrait")].to_numpy())[:TOP_GENES]
     asked, missing = match_genes(var, wanted)
     if missing:
         logger.warning("Cannot show %s: add them to genes.keep", ", ".join(missing))

@@ -93,6 +93,16 @@ class Steps:
                 )
         return result
 
+    def means(self, name: str, averages: Any) -> np.ndarray:
+        """The sparse (m, n) `averages` times a layer, which is read a block at a time."""
+        node, averages = self.node(f"layers/{name}"), averages.tocsc().astype(np.float32)
+        stored = node if isinstance(node, h5py.Dataset) else sparse_dataset(node)
+        total = np.zeros((averages.shape[0], stored.shape[1]))
+        for rows in blocks(stored.shape[0], TILE_CELLS):
+            block = stored[rows]
+            total += averages[:, rows] @ (block if stored is node else block.toarray())
+        return total
+
     def neighbour_space(self) -> np.ndarray:
         """The coordinates in which neighbours were found."""
         return self[f"obsm/{self.uns['neighbors']['params']['use_rep']}"]

@@ -7,8 +7,8 @@ from flowmap_core.steps.project import project_into_embedding
 from flowmap_core.store import Steps, write_step
 
 
-def main(steps: list[Path], settings: Settings, out: Output, tables: list[Output]) -> None:
-    with write_step(out, "project_velocities", settings, tables) as step:
+def main(steps: list[Path], settings: Settings, out: Output) -> None:
+    with write_step(out, "project_velocities", settings) as step:
         project_into_embedding(Steps(*steps), step, settings)
 
 

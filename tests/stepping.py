@@ -10,7 +10,9 @@ from flowmap_core.simulate import draw_cells, make_tissue
 from flowmap_core.store import Steps
 
 TO_VELOCITY = ("estimate_velocity",)
+TO_REFIT = (*TO_VELOCITY, "refit_velocities")
 TO_SPLINE = (*TO_VELOCITY, "embed", "fit_spline")
+TO_ARROWS = (*TO_REFIT, "embed", "fit_spline", "project_velocities")
 
 
 def simulated(cells=400, *, shape="fork", genes=200, depth=2000, tissue=0, seed=0, **options):

@@ -123,7 +123,7 @@ def test_pancreas_flows_from_progenitors_to_alpha_and_beta(tmp_path, shared_data
     expected, evidence = (pd.read_csv(tmp_path / name, sep="\t") for name in tables)
     assert (expected.query("space == 'embedding'")["boundary_score"] > 0.3).all()
     supported = set(evidence.query("supported")["cluster"])
-    assert {"Ngn3 high EP", "Pre-endocrine"} <= supported and "Ductal" not in supported
+    assert {"Ngn3 high EP", "Pre-endocrine"} <= supported and "Alpha" not in supported
 
     (path,) = pd.read_csv(tmp_path / paths, sep="\t").itertuples()
     assert "Pre-endocrine" in path.clusters and path.action < 0.1 * path.reverse_action

@@ -150,11 +150,3 @@ def angular_error(
     from_genes = (np.arccos(np.vecdot(turned, direction[:, None]).clip(-1, 1)) ** 2).mean(1)
     from_neighbours = SCATTER_SHARE * 2 * (1 - np.vecdot(pooling(direction, 1), direction)).clip(0)
     return np.degrees(np.sqrt(from_genes + from_neighbours)).clip(0, 180)
-
-
-def gene_contributions(
-    spline: Spline, Z: np.ndarray, V: np.ndarray, U: np.ndarray, calibration: Calibration
-) -> tuple[np.ndarray, np.ndarray]:
-    """Each gene's mean term in ``(J u)' W v``, which sums to the flow's strength, and mean J u."""
-    change = np.einsum("nd,ndm->nm", U, spline.basis_gradient(Z)) @ spline.coefficients
-    return (change * V).mean(0) * calibration.weights * calibration.rates, change.mean(0)

@@ -23,8 +23,6 @@ def results(run: Run) -> str:
 
 
 def verdict(rows: list[dict[str, str]]) -> str:
-    if not any(row["tested"] == "True" for row in rows):
-        return f"THE FLOW WAS NOT TESTED: {rows[0]['note']}."
     verdicts = [(row["cluster"], row["supported"] == "True") for row in rows]
     if not any(supported for _, supported in verdicts):
         return "NO FLOW IS SUPPORTED. The arrows cannot be told from noise: do not interpret them."

@@ -102,7 +102,8 @@ def cluster_flows(
     excess = table.pivot(index="source", columns="target", values="excess")
     excess = excess.reindex(index=labels, columns=labels).to_numpy(float)
     solid = np.zeros(len(labels), bool)
-    solid[adata.obs["clusters"].cat.codes.to_numpy()[cells]] = flow.solid_cells(adata, fade)[cells]
+    codes = adata.obs["clusters"].cat.codes.to_numpy()
+    solid[codes[cells]] = flow.supported_cells(adata, fade)[cells]
     mesh = axes.pcolormesh(
         excess, cmap="RdBu_r", vmin=-limit, vmax=limit, edgecolor="#e8e8e8", linewidth=0.4
     )

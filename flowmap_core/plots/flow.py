@@ -239,10 +239,17 @@ def caption(ax: Axes, adata: AnnData, cells: np.ndarray, condition: str | None) 
 
 
 def was_tested(adata: AnnData) -> bool:
+    """A file from before release 0.3.0 may hold flow that was not tested."""
     return bool(adata.uns["flowmap"]["tables"]["cluster_evidence"]["tested"].any())
 
 
 def solid_cells(adata: AnnData, fade: bool) -> np.ndarray:
+    """The cells whose arrows are drawn bold."""
+    against = np.asarray(adata.obs.get(diagnostic("against_lineage"), False))
+    return supported_cells(adata, fade) & ~(against & fade)
+
+
+def supported_cells(adata: AnnData, fade: bool) -> np.ndarray:
     return adata.obs[diagnostic("supported")].to_numpy() | (not (fade and was_tested(adata)))
 
 

@@ -16,7 +16,7 @@ from flowmap_core.maths.arrays import capped_sample
 COLOURS = ["#56B4E9", "#E69F00", "#009E73", "#CC79A7", "#0072B2", "#D55E00", "#F0E442"]
 COLOURS += ["#882255", "#999933", "#8877CC"]
 SHADES = [0.0, 0.55, -0.4, 0.3]  # further rounds of those colours, towards white or black
-INK, FADED = "#1a1a1a", "#1a1a1a48"
+INK, FADED = "#1a1a1a", "#1a1a1a68"
 MOST_POINTS = 20_000
 MOST_NAMED, LONGEST_NAME = 14, 18  # beyond either, a map shows numbers that the legend explains
 

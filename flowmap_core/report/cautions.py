@@ -91,7 +91,7 @@ def of_samples(tables: Tables, normalised: bool) -> Iterator[Finding]:
 def of_clusters(tables: Tables) -> Iterator[Finding]:
     rows = tables["cluster_evidence"].merge(tables["driver_summary"])
     rows = rows.merge(tables["space_agreement"])
-    rows = rows[rows["supported"] | ~rows["tested"]]  # the rest are distrusted already
+    rows = rows[rows["supported"]]  # the rest are distrusted already
     checks = [
         (
             rows["top_ten_share"] > MOST_TOP_TEN,
@@ -105,8 +105,9 @@ def of_clusters(tables: Tables) -> Iterator[Finding]:
         ),
         (
             rows["agreement"] < LEAST_AGREEMENT,
-            "The map and gene space disagree",
-            "The arrows there favour other neighbours than the genes do.",
+            "The arrows and the transition scores disagree",
+            "The scores in gene space come from the estimator's own velocities, which favour other "
+            "neighbours there.",
         ),
         (
             rows["cells"] < FEWEST_CELLS,

@@ -9,11 +9,10 @@ import pandas as pd
 from anndata import AnnData
 
 from flowmap_core.keys import SPACES, diagnostic
-from flowmap_core.report.verdict import leading_flows
 
 TEXT, COUNT, SHARE, TWO, THREE = "{}", "{:,.0f}", "{:.0%}", "{:z.2f}", "{:z.3f}"
 MISSING = "\N{EN DASH}"
-LISTED_DRIVERS = 6
+LISTED_DRIVERS, LISTED_BORDERS = 6, 40
 LABELS = ["cell", "cluster", "clusters", "condition", "fate", "gene", "source", "target"]
 GROUP = {"cluster": ("Cluster", TEXT), "condition": ("Condition", TEXT)}
 
@@ -66,7 +65,9 @@ def of_inputs(adata: AnnData) -> dict[str, Table]:
     fates = tables["cell_funnel"].groupby("outcome", sort=False)["cells"].sum()
     cells = funnel("Barcodes read", fates.sum(), fates.drop("kept"), "Cells analysed")
     dropped = tables["dropped_genes"]["reason"].value_counts()
-    dropped["no usable velocity"] = (~adata.var["velocity_genes"]).sum()
+    degenerate = np.sum(adata.var.get(diagnostic("degenerate"), 0))
+    dropped["counts too few or too tied to fit"] = degenerate
+    dropped["no usable velocity"] = (~adata.var["velocity_genes"]).sum() - degenerate
     total = adata.n_vars + len(tables["dropped_genes"])
     columns = {
         "sample": ("Sample", TEXT),
@@ -103,34 +104,36 @@ def funnel(first: str, total: int, losses: pd.Series, last: str) -> Table:
 def of_clusters(adata: AnnData) -> dict[str, Table]:
     tables = adata.uns["flowmap"]["tables"]
     rows = tables["cluster_evidence"].merge(tables["space_agreement"])
-    rows["faded"] = rows["tested"] & ~rows["supported"]
-    rows["verdict"] = np.select([rows["supported"], rows["tested"]], ["yes", "no"], "not tested")
+    rows["faded"] = ~rows["supported"]
     evidence = {
         "cells": ("Cells", COUNT),
-        "verdict": ("Supported", TEXT),
-        "effect_size": ("Effect size", THREE),
+        "supported": ("Supported", TEXT),
+        "effect_size": ("Lag", "{:z.0%}"),
         "statistic": ("Statistic", "{:z.1f}"),
-        "lag": ("Lag", TWO),
         "agreement": ("Agreement of spaces", TWO),
+        "note": ("Why not", TEXT),
     }
-    genes = tables["driver_genes"].query(f"rank <= {LISTED_DRIVERS} and share > 0")
+    genes = tables["driver_genes"].query(f"rank <= {LISTED_DRIVERS}")
     arrows = genes["change"].map({"rising": "↑", "falling": "↓"})
     genes = genes.assign(genes=genes["gene"] + arrows).groupby(list(GROUP))["genes"].agg(", ".join)
-    leaders = rows.merge(tables["driver_summary"]).merge(genes.reset_index(), how="left")
+    leaders = tables["driver_summary"].merge(genes.reset_index())
     drivers = {
         "genes": ("Leading genes", TEXT),
         "top_ten_share": ("Top ten", SHARE),
         "cell_cycle_share": ("Cell cycle", SHARE),
     }
-    flows = leading_flows(tables).astype({"source": str, "condition": str})
-    flows = rows[[*GROUP, "faded"]].merge(flows.rename(columns={"source": "cluster"}))
-    ends = {"cluster": ("From", TEXT), "target": ("To", TEXT), "condition": ("Condition", TEXT)}
-    scores = {
-        "excess": ("Excess", THREE),
-        "score": ("Score", THREE),
-        "uniform_score": ("If uniform", THREE),
+    ends = {"source": ("From", TEXT), "target": ("To", TEXT), "condition": ("Condition", TEXT)}
+    borders = tables["lineage"].assign(faded=lambda rows: ~rows["supported"])
+    widest = borders["links"].rank(method="first", ascending=False) <= LISTED_BORDERS
+    crossings = {
+        "supported": ("Stated", TEXT),
+        "evidence": ("Evidence", TEXT),
+        "statistic": ("Statistic", "{:z.1f}"),
+        "effect_size": ("Lag", "{:z.0%}"),
+        "remark": ("Leading genes, or why not", TEXT),
     }
-    expected = tables["expected_transitions"].rename(columns={"source": "cluster"})
+    borders["remark"] = borders["genes"].where(borders["supported"], borders["reason"])
+    expected = tables["expected_transitions"]
     boundary = {
         "space": ("Space", TEXT),
         "cells": ("Border cells", COUNT),
@@ -140,7 +143,7 @@ def of_clusters(adata: AnnData) -> dict[str, Table]:
     return {
         "evidence": table(rows, GROUP | evidence, "effect_size"),
         "drivers": table(leaders, GROUP | drivers),
-        "flows": table(flows, ends | scores, "excess"),
+        "lineage": table(borders[widest | (borders["evidence"] != "none")], ends | crossings),
         "expected": table(expected[expected["space"] != "pca"], ends | boundary),
     }
 

@@ -6,7 +6,7 @@ from typing import Any
 from anndata import AnnData
 from jinja2 import Environment
 
-from flowmap_core.maths import field, spline
+from flowmap_core.maths import patches, spline
 
 REFERENCES = {
     "scanpy": "Wolf FA, Angerer P, Theis FJ (2018). SCANPY: large-scale single-cell gene "
@@ -54,8 +54,8 @@ def methods(adata: AnnData, environment: Environment) -> Methods:
         settings=results["parameters"],
         tables=results["tables"],
         versions=versions,
-        field=field,
         folds=spline.FOLDS,
+        cuts=patches.CUTS,
         cite=cite,
         span=span,
     )

@@ -43,7 +43,6 @@ def render(
         genes=int(adata.var["velocity_genes"].sum()),
         dimensions=adata.obsm["X_umap"].shape[1],
         tau=adata.uns["flowmap"]["tau"],
-        least_fold=verdict.LEAST_FOLD,
         state=state,
         headline=headline,
         routes=verdict.routes(tables),

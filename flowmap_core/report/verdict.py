@@ -10,9 +10,6 @@ from flowmap_core.report.words import counted, extent_of_support, listed
 
 Tables = Mapping[str, pd.DataFrame]
 
-# A cluster leads to another if its score there is this many times the uniform one, by an excess
-# that is neither tiny nor dwarfed by its largest. The excess alone shrinks as cohorts grow.
-LEAST_FOLD, LEAST_EXCESS, LEAST_OF_LARGEST = 1.2, 0.002, 0.1
 SIGNIFICANT = 0.05
 STRENGTH_FOLD, TURN, REVERSAL = 1.5, 30, 120
 WEAK = 1 / 3  # of the other condition's flow; the direction of less than this means little
@@ -27,59 +24,56 @@ class Finding:
 
 
 def headline(evidence: pd.DataFrame) -> tuple[str, Finding]:
-    """The state of the evidence ("untested", "none" or "supported"), and its wording."""
-    if not evidence["tested"].any():
-        detail = f"This is because {evidence['note'].iloc[0]}. Arrows appear even without dynamics."
-        return "untested", Finding("The flow was not tested against noise.", detail)
+    """The state of the evidence ("none" or "supported"), and its wording."""
     if not evidence["supported"].any():
         detail = (
-            "In no cluster can the flow be told from that of counts redrawn with every gene at "
-            "steady state. Do not interpret the arrows, the scores or the driver genes. The cells "
-            "may be at rest, or the counts too shallow to show their change."
+            "In no cluster do the genes agree on a flow that the arrows follow. Do not interpret "
+            "the arrows or the scores. The cells may be at rest, or too few or too shallow to show "
+            "their change."
         )
         return "none", Finding("No flow is supported.", detail)
     verdicts = zip(evidence["cluster"], evidence["supported"], strict=True)
     claim = f"Flow is supported in {extent_of_support(verdicts)}."
     detail = (
-        "Supported flow is clearly stronger than that of counts redrawn with every gene at steady "
-        "state. That rules out noise, but not a velocity model that is wrong for these genes."
+        "Flow is supported where the unspliced counts of many genes run ahead of their spliced "
+        "counts in the same direction. That is evidence from kinetics, and not lineage tracing."
     )
     return "supported", Finding(claim, detail)
 
 
-def leading_flows(tables: Tables) -> pd.DataFrame:
-    """The flows between clusters that stand above uniform scores in gene space, largest first."""
-    flows = tables["cluster_flows"]
-    flows = flows[(flows["space"] == "genes") & (flows["source"] != flows["target"])]
-    largest = flows.groupby(["condition", "source"], observed=True)["excess"].transform("max")
-    clear = flows["excess"] >= (LEAST_OF_LARGEST * largest).clip(LEAST_EXCESS)
-    clear &= flows["score"] >= LEAST_FOLD * flows["uniform_score"]
-    return flows[clear].sort_values("excess", ascending=False)
-
-
 def routes(tables: Tables) -> list[dict[str, Any]]:
-    """For each condition: the clusters that each supported one leads to, and the unsupported."""
-    flows, result = leading_flows(tables), []
+    """For each condition: the stated transitions, the near misses, and the other clusters."""
+    result = []
     for condition, rows in tables["cluster_evidence"].groupby("condition", sort=False):
-        shown = rows["supported"] | ~rows["tested"].any()
-        targets = flows[flows["condition"] == condition].groupby("source", observed=True)["target"]
-        found = {source: list(names) for source, names in targets}
-        sources = rows["cluster"][shown]
+        borders = tables["lineage"][tables["lineage"]["condition"] == condition]
+        stated, weak = borders[borders["supported"]], borders[borders["evidence"] == "weak"]
+        targets = stated.groupby("source")["target"].agg(list)
+        sources = rows["cluster"][rows["supported"]]
         result.append(
             {
                 "condition": condition,
-                "leads": {name: listed(found[name], 3) for name in sources if name in found},
-                "staying": listed((name for name in sources if name not in found), 12),
-                "unsupported": listed(rows["cluster"][~shown], 12),
+                "leads": {name: listed(targets[name]) for name in upstream_first(stated)},
+                "weak": "; ".join(weak["source"] + " → " + weak["target"]),
+                "staying": listed((name for name in sources if name not in targets), 12),
+                "unsupported": listed(rows["cluster"][~rows["supported"]], 12),
             }
         )
     return result
 
 
+def upstream_first(stated: pd.DataFrame) -> list[str]:
+    """The sources of transitions, each after those that lead to it, as far as cycles allow."""
+    order = []
+    while len(stated):
+        order.append(stated["source"].iloc[stated["source"].isin(stated["target"]).argmin()])
+        stated = stated[stated["source"] != order[-1]]
+    return order
+
+
 def differences(tables: Tables) -> list[Finding]:
     """What differs between each pair of conditions."""
     evidence, findings = tables["cluster_evidence"], []
-    noise = evidence[evidence["tested"] & ~evidence["supported"]]
+    noise = evidence[~evidence["supported"]]
     unsupported = set(zip(noise["cluster"], noise["condition"], strict=True))
     pairs = tables["condition_comparison"].groupby(["condition_a", "condition_b"], sort=False)
     for (a, b), rows in pairs:

@@ -12,10 +12,11 @@ from flowmap_core.geometry.placement import refine_embedding
 from flowmap_core.keys import conditions, diagnostic
 from flowmap_core.maths import pca
 from flowmap_core.maths.arrays import capped_sample
-from flowmap_core.maths.field import calibrate, estimate_field
+from flowmap_core.maths.field import Calibration, estimate_field
 from flowmap_core.maths.spline import fit_spline
 from flowmap_core.neighbours import nearest
 from flowmap_core.steps.embed import embed, umap
+from flowmap_core.steps.velocities import flow_calibration, flow_velocities
 from flowmap_core.store import Steps, StepWriter
 
 AXES, AXIS_CELLS = 30, 10_000
@@ -24,7 +25,8 @@ CANDIDATES = 2  # for each neighbour that is kept
 
 def embed_with_velocity(data: Steps, step: StepWriter, settings: Mapping[str, Any]) -> None:
     options, seed = settings["geometry"], settings["seed"]
-    X, V = data.layer("Ms"), data.layer("velocity")
+    X, V = data.layer("Ms"), flow_velocities(data)
+    calibration = flow_calibration(data, V, seed)
     if options["velocity_embedding"]:
         if "user/embedding" in data:
             raise InputError(
@@ -34,7 +36,14 @@ def embed_with_velocity(data: Steps, step: StepWriter, settings: Mapping[str, An
         points = data.neighbour_space()
         count, weight = data.node("joint/indices").shape[1], options["velocity_weight"]
         Z, replaced = velocity_layout(
-            points, X, V, count=count, weight=weight, seed=seed, **settings["embedding"]
+            points,
+            X,
+            V,
+            calibration,
+            count=count,
+            weight=weight,
+            seed=seed,
+            **settings["embedding"],
         )
         step.obs[diagnostic("neighbours_replaced")] = replaced
     else:
@@ -43,7 +52,9 @@ def embed_with_velocity(data: Steps, step: StepWriter, settings: Mapping[str, An
     if options["refine"]:
         graph, groups = data["obsp/connectivities"], conditions(data.obs).codes
         chosen = {"weight": options["refine_weight"], "smoothing": options["smoothing"]}
-        refined = refined_layout(Z, X, V, graph, groups, seed=seed, **chosen, **settings["spline"])
+        refined = refined_layout(
+            Z, X, V, calibration, graph, groups, seed=seed, **chosen, **settings["spline"]
+        )
         step.obs[diagnostic("distance_moved")] = np.linalg.norm(refined - Z, axis=1)
         Z = refined
     step["obsm/X_umap"] = Z
@@ -54,6 +65,7 @@ def velocity_layout(
     points: np.ndarray,
     X: np.ndarray,
     V: np.ndarray,
+    calibration: Calibration,
     *,
     count: int = 29,
     weight: float = 1.0,
@@ -66,7 +78,6 @@ def velocity_layout(
     `points` are the coordinates in which neighbours are found. `X` and `V` are (n, p).
     """
     some = capped_sample(len(X), AXIS_CELLS, seed)
-    calibration = calibrate(X[some], V[some])
     scale = np.sqrt(calibration.weights)
     axes = pca.principal_axes(X[some] * scale, min(AXES, X.shape[1]))[1] * scale[:, None]
     X, V = pca.transform(X, axes), pca.transform(V, axes * calibration.rates[:, None])
@@ -81,6 +92,7 @@ def refined_layout(
     Z: np.ndarray,
     X: np.ndarray,
     V: np.ndarray,
+    calibration: Calibration,
     graph: Any,
     groups: np.ndarray | None = None,
     *,
@@ -91,7 +103,6 @@ def refined_layout(
 ) -> np.ndarray:
     """Fit the spline to `Z` and a field to each of the `groups`, and move the cells to suit."""
     spline = fit_spline(Z, X, control_points=control_points, seed=seed)
-    calibration = calibrate(X, V)
     U = estimate_field(spline, Z, V, graph, calibration=calibration).velocities
     scale = np.sqrt(calibration.weights).astype(np.float32)
     rates = scale * calibration.rates.astype(np.float32)

@@ -25,6 +25,7 @@ def gene_table(data: Steps) -> pd.DataFrame:
         faults = {
             "R2 is not above velocity.min_r2": ~(var["velocity_r2"] > settings["min_r2"]),
             "too little unspliced": var["velocity_qreg_ratio"] <= LEAST_RATIO,
+            "counts too few or too tied to fit": var[diagnostic("degenerate")],
         }
         reason = np.select(list(faults.values()), list(faults), "poor dynamical fit")
     else:

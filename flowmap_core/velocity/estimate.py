@@ -13,6 +13,7 @@ from flowmap_core.errors import InputError
 from flowmap_core.genes import FEWEST_GENES
 from flowmap_core.keys import diagnostic
 from flowmap_core.maths.arrays import blocks, capped_sample, in_threads
+from flowmap_core.report.words import counted
 from flowmap_core.store import TILE_GENES, Steps, StepWriter
 from flowmap_core.velocity.steady_state import EXTREME_PERCENTILES, Neighbourhoods, SteadyState
 
@@ -49,6 +50,10 @@ def estimate_velocity(
 
     parts = list(in_threads(fit, blocks(spliced.shape[1], TILE_GENES), threads))
     step.var = {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
+    if dropped := np.sum(step.var.get(diagnostic("degenerate"), 0)):
+        logger.warning(
+            "Dropped %s with counts too few or too tied to fit", counted(dropped, "gene")
+        )
     require_genes(data, step.var["velocity_genes"], mode)
     if len(order) > FITTED_CELLS and not imported:
         step.shortcut(
@@ -79,7 +84,7 @@ def by_gene(data: Steps, name: str, order: np.ndarray) -> sparse.csc_matrix:
 
 def gene_columns(fit: SteadyState) -> dict[str, np.ndarray]:
     columns = {f"velocity_{name}": getattr(fit, name) for name in ("gamma", "qreg_ratio", "r2")}
-    return {**columns, "velocity_genes": fit.selected}
+    return {**columns, "velocity_genes": fit.selected, diagnostic("degenerate"): fit.degenerate}
 
 
 def require_genes(data: Steps, selected: np.ndarray, mode: str) -> None:

@@ -61,7 +61,8 @@ def megabytes(text):
 def test_every_short_step_is_in_one_of_two_groups(tmp_path):
     printed = flowmap(tmp_path, "demo", "geometry", "--slurm", "-n", *every_option(tmp_path))
     alone = set(re.findall(r"(?m)^rule (\w+):", printed)) - {"geometry"}
-    assert alone == {"embed", "estimate_velocity", "fit_dynamics", "gather_dynamics"}
+    velocity = {"estimate_velocity", "fit_dynamics", "gather_dynamics", "refit_velocities"}
+    assert alone == {"embed", *velocity}
     assert printed.count("Group job") == 2
 
 

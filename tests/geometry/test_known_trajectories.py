@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from scipy import sparse
 from scipy.stats import spearmanr
-from stepping import TO_SPLINE, Analysis, simulated
+from stepping import TO_ARROWS, Analysis, simulated
 
 from flowmap_core import geometry as geo
 from flowmap_core import transition_scores
@@ -19,7 +19,7 @@ from flowmap_core.steps.spline import read_spline
 )
 def test_ends_and_pseudotime(tmp_path, shape, last):
     counts = simulated(700, shape=shape, genes=300, depth=2500, tissue=5, seed=5)
-    analysis = Analysis(tmp_path, {"s": counts}).run(*TO_SPLINE, "project_velocities")
+    analysis = Analysis(tmp_path, {"s": counts}).run(*TO_ARROWS)
     data = analysis.data
     Z, graph, obs = data["obsm/X_umap"], data["obsp/connectivities"], data.obs
     weights = data.var["flowmap_weight"].dropna().to_numpy()

@@ -163,7 +163,7 @@ def test_foreign_cells_are_flagged_and_leave_the_others_as_they_are(folder, toy,
     ("option", "recorded"), [("velocity_embedding", "velocity"), ("refine", "refined")]
 )
 def test_an_embedding_made_with_velocities_says_so(toy_cohort, toy, tmp_path, option, recorded):
-    data = Steps(*(toy_cohort / f"steps/{name}.h5" for name in ("preprocess", "velocity")))
+    data = Steps(*(toy_cohort / f"steps/{name}.h5" for name in ("preprocess", "velocity", "refit")))
     with write_step(tmp_path / "embedding.h5", "embed", {}) as step:
         embed_with_velocity(data, step, settings(**{option: True}))
     result = Steps(tmp_path / "embedding.h5")

@@ -32,14 +32,22 @@ def test_the_toys_verdict_is_its_simulated_truth(toy):
     assert set(re.findall(r"(?:Early|Late) [AB]", finding.detail)) == {"Early B", "Late B"}
 
 
-def test_an_unsupported_cluster_leads_nowhere(toy):
+def test_where_the_flow_leads_is_read_from_the_lineage_alone(toy):
     tables = toy.uns["flowmap"]["tables"]
-    evidence = tables["cluster_evidence"]
+    evidence, lineage = tables["cluster_evidence"], tables["lineage"]
     evidence["supported"] = evidence["cluster"] != "Precursor"
+    doubted = lineage["supported"] & (lineage["source"] == "Precursor")
+    lineage.loc[doubted, ["supported", "evidence"]] = False, "weak"
+    del tables["cluster_flows"]
     assert verdict.headline(evidence)[1].claim == "Flow is supported in 5 of 6 clusters."
     for route in verdict.routes(tables):
-        assert "Precursor" not in route["leads"]
+        assert "Precursor" not in route["leads"] and "Precursor → Early A" in route["weak"]
         assert route["unsupported"] == "Precursor"
+
+
+def test_transitions_are_listed_from_the_root_down_and_a_cycle_is_listed_whole():
+    stated = pd.DataFrame({"source": list("cbaxy"), "target": list("dcbyx")})
+    assert verdict.upstream_first(stated) == list("abcxy")
 
 
 @pytest.mark.parametrize(
@@ -79,7 +87,7 @@ def test_each_fault_brings_its_own_caution(toy):
         ("sample_agreement", "odd_one_out", True, "Outlying replicates: control1"),
         ("driver_summary", "top_ten_share", 0.9, "A few genes carry the flow in Progenitor (c"),
         ("driver_summary", "cell_cycle_share", 0.9, "Cell-cycle genes carry much of the flow in P"),
-        ("space_agreement", "agreement", 0.0, "The map and gene space disagree in Progenitor (c"),
+        ("space_agreement", "agreement", 0.0, "transition scores disagree in Progenitor (c"),
     ]
 
     def claims():
@@ -145,14 +153,11 @@ def test_the_methods_follow_another_route(report_of, toy):
     results |= {"embedding": "user", "labels": "leiden", "tau": 0.25}
     results["parameters"]["cells"]["detect_doublets"] = True
     toy.uns["velocity_params"]["mode"] = "imported"
-    evidence = results["tables"]["cluster_evidence"]
-    evidence[["tested", "supported", "note"]] = False, False, "the velocities were imported"
-    page = report_of(toy)
-    text = paragraph(page)
-    for phrase in ["Scrublet", "Leiden", "supplied 2-dimensional", "tau = 0.25", "was not tested"]:
+    results["arrows"] = "as given"
+    text = paragraph(report_of(toy))
+    for phrase in ["Scrublet", "Leiden", "supplied 2-dimensional", "tau = 0.25", "as a test"]:
         assert phrase in text
-    assert not re.search(r"UMAP|scVelo|redrawn| [.,]", text)
-    assert "<h2>The flow was not tested against noise.</h2>" in page.read_text("utf-8")
+    assert not re.search(r"UMAP|scVelo|refit| [.,]", text)
 
 
 def test_snakemakes_own_report_has_the_page_and_captioned_figures(toy_run, tmp_path):

@@ -5,7 +5,7 @@ import scanpy as sc
 import scvelo as scv
 from scipy import sparse
 from sklearn.metrics import adjusted_mutual_info_score
-from stepping import TO_SPLINE, Analysis, simulated
+from stepping import TO_ARROWS, Analysis, simulated
 
 from flowmap_core.errors import InputError
 from flowmap_core.preprocess.genes import variable_count
@@ -80,9 +80,7 @@ def test_a_cell_with_none_of_the_chosen_genes_is_dropped_and_the_rest_stay_align
 @pytest.mark.parametrize(("cells", "genes", "depth"), [(500, 100, 200), (100, 500, 3000)])
 def test_a_shallow_panel_and_a_tiny_sample_run_with_the_defaults(tmp_path, cells, genes, depth):
     analysis = Analysis(tmp_path, {"s": simulated(cells, genes=genes, depth=depth)})
-    data = analysis.run(
-        *TO_SPLINE, "project_velocities", "weigh_evidence", "score_transitions"
-    ).data
+    data = analysis.run(*TO_ARROWS, "score_transitions").data
     assert len(data.obs) == cells
     assert np.isfinite(data["obsm/velocity_umap"]).all()
     assert data.obs["flowmap_supported"].any()

@@ -1,10 +1,16 @@
 import numpy as np
 import pytest
 import scvelo as scv
-from stepping import TO_SPLINE, TO_VELOCITY, Analysis, simulated
+from scipy import sparse
+from scvelo.tools.velocity import Velocity
+from stepping import TO_ARROWS, TO_REFIT, TO_VELOCITY, Analysis, simulated
 
 from flowmap_core.errors import InputError
+from flowmap_core.maths.graph import connectivities
+from flowmap_core.neighbours import nearest
+from flowmap_core.steps.tables import gene_table
 from flowmap_core.velocity import dynamical, estimate
+from flowmap_core.velocity.steady_state import Neighbourhoods
 
 
 def direct_scvelo(data, mode):
@@ -68,8 +74,9 @@ def test_dynamical_velocities_are_scvelos_whatever_the_blocks(tmp_path):
     np.testing.assert_allclose(
         data.layer("velocity"), reference.layers["velocity"][:, genes], 1e-3, 1e-3
     )
-    evidence = analysis.run("embed", "fit_spline", "weigh_evidence").table("cluster_evidence")
-    assert set(evidence["note"]) == {"tested with the stochastic model"}
+    result = analysis.run(*TO_ARROWS[1:]).data
+    assert result.uns["flowmap"]["arrows"] == "as given" and "varm/flowmap_refit" not in result
+    assert set(result.var["flowmap_rate"][genes]) == {1}
 
 
 def test_dynamical_rates_from_a_sample_of_cells_give_similar_velocities(tmp_path, monkeypatch):
@@ -87,15 +94,63 @@ def test_too_few_velocity_genes_is_an_error_and_not_a_lower_threshold(tmp_path):
         analysis.run(*TO_VELOCITY)
 
 
-def test_imported_velocities_are_used_as_given_and_marked_untested(tmp_path):
+def test_imported_velocities_are_used_as_given_and_noise_is_not_supported(tmp_path):
     adata = simulated()
     given = np.random.default_rng(0).normal(size=adata.shape).astype(np.float32)
     given[:, :50] = np.nan
     adata.layers["velovi"] = given
     analysis = Analysis(tmp_path, {"s": adata}, input={"velocity": "velovi"})
-    data = analysis.run(*TO_SPLINE, "weigh_evidence").data
+    data = analysis.run(*TO_REFIT).data
     used = adata.var_names.get_indexer(data.var.index[data.var["velocity_genes"]])
     assert used.min() == 50
     np.testing.assert_array_equal(data.layer("velocity"), given[:, used])
     evidence = analysis.table("cluster_evidence")
-    assert not evidence["tested"].any() and not evidence["supported"].any()
+    assert evidence["tested"].all() and not evidence["supported"].any()
+    assert not analysis.table("lineage")["supported"].any()
+
+
+@pytest.mark.parametrize("mode", ["deterministic", "stochastic", "dynamical"])
+@pytest.mark.parametrize("seed", range(12))
+def test_no_small_sparse_or_tied_counts_crash_the_steady_state_fit(mode, seed):
+    rng = np.random.default_rng(seed)
+    cells, genes = rng.integers(20, 80), rng.choice([1, 2, 3, 30])
+    spliced = rng.poisson(rng.choice([0, 0.02, 0.3, 4], genes), (cells, genes)).astype(np.float32)
+    kinds = [spliced, 2 * spliced, spliced > 0, np.ones_like(spliced), rng.poisson(spliced / 3)]
+    unspliced = np.choose(rng.integers(5, size=genes), kinds).astype(np.float32)
+    spliced[:, rng.random(genes) < 0.1] = 1
+    graph = connectivities(*nearest(rng.normal(size=(cells, 2)), 5))
+    counts = map(sparse.csc_matrix, (spliced, unspliced))
+    fit = Neighbourhoods(graph).fit(*counts, mode=mode, min_r2=0.01)
+    assert fit.selected.shape == (genes,) and not (fit.selected & fit.degenerate).any()
+    assert np.isfinite(fit.velocity).all() and (fit.velocity[:, fit.selected].std(0) > 0).all()
+
+
+def test_a_gene_that_stops_scvelo_is_dropped_and_leaves_the_others_as_they_were(monkeypatch):
+    adata = simulated(200, genes=20)
+    spliced, unspliced = (adata.layers[name].tocsc() for name in ("spliced", "unspliced"))
+    model = Neighbourhoods(connectivities(*nearest(adata.obs[["true_time"]].to_numpy(), 15)))
+    usual = model.fit(spliced, unspliced, mode="stochastic", min_r2=0.01)
+    bad, compute = np.flatnonzero(usual.selected)[2], Velocity.compute_stochastic
+
+    def failing(self, **options):
+        if (self._Ms == usual.Ms[:, [bad]]).all(0).any():
+            raise np.linalg.LinAlgError
+        compute(self, **options)
+
+    monkeypatch.setattr(Velocity, "compute_stochastic", failing)
+    fit = model.fit(spliced, unspliced, mode="stochastic", min_r2=0.01)
+    assert np.flatnonzero(fit.degenerate).tolist() == [bad]
+    np.testing.assert_array_equal(fit.selected, usual.selected & ~fit.degenerate)
+    np.testing.assert_allclose(fit.gamma[fit.selected], usual.gamma[fit.selected], 1e-5)
+
+
+def test_a_degenerate_gene_is_dropped_and_counted(tmp_path, caplog):
+    adata = simulated()
+    for name in ("spliced", "unspliced"):
+        adata.layers[name] = adata.layers[name].toarray()
+        adata.layers[name][:, 0] = 30 * (np.arange(adata.n_obs) == 7)
+    data = Analysis(tmp_path, {"s": adata}).run(*TO_VELOCITY).data
+    table = gene_table(data).set_index("gene")
+    assert table.index[table["degenerate"]].tolist() == ["gene0"]
+    assert "too tied" in table.loc["gene0", "why_no_velocity"]
+    assert "Dropped 1 gene " in caplog.text

@@ -7,11 +7,11 @@ include { step as preprocess } from './step.nf'
 include { step as estimate_velocity } from './step.nf'
 include { step as fit_dynamics } from './step.nf'
 include { step as gather_dynamics } from './step.nf'
+include { step as refit_velocities } from './step.nf'
 include { step as embed } from './step.nf'
 include { step as fit_spline } from './step.nf'
 include { step as project_velocities } from './step.nf'
 include { step as score_transitions } from './step.nf'
-include { step as weigh_evidence } from './step.nf'
 include { step as compare_conditions } from './step.nf'
 include { step as assemble } from './step.nf'
 include { step as draw_flow } from './step.nf'
@@ -37,11 +37,11 @@ workflow {
     done = done.mix(estimate_velocity(ready('estimate_velocity', jobs, done)).folder)
     done = done.mix(fit_dynamics(ready('fit_dynamics', jobs, done)).folder)
     done = done.mix(gather_dynamics(ready('gather_dynamics', jobs, done)).folder)
+    done = done.mix(refit_velocities(ready('refit_velocities', jobs, done)).folder)
     done = done.mix(embed(ready('embed', jobs, done)).folder)
     done = done.mix(fit_spline(ready('fit_spline', jobs, done)).folder)
     done = done.mix(project_velocities(ready('project_velocities', jobs, done)).folder)
     done = done.mix(score_transitions(ready('score_transitions', jobs, done)).folder)
-    done = done.mix(weigh_evidence(ready('weigh_evidence', jobs, done)).folder)
     done = done.mix(compare_conditions(ready('compare_conditions', jobs, done)).folder)
     done = done.mix(assemble(ready('assemble', jobs, done)).folder)
     done = done.mix(draw_flow(ready('draw_flow', jobs, done)).folder)

@@ -28,10 +28,10 @@ rule project_velocities:
         cells=rules.preprocess.output.step,
         embedding=rules.embed.output.step,
         velocity=VELOCITY,
+        refit=rules.refit_velocities.output.step,
         spline=rules.fit_spline.output.step,
     output:
         step=COHORT / "steps/projection.h5",
-        tables=tables("driver_genes", "driver_summary"),
     log:
         COHORT / "logs/project_velocities.log",
     conda:
@@ -45,7 +45,7 @@ rule project_velocities:
         settings=settings("seed"),
     shell:
         "{params.script:q} --steps {input:q} --settings {params.settings:q}"
-        " --out {output.step:q} --tables {output.tables:q} --log {log:q}"
+        " --out {output.step:q} --log {log:q}"
 
 
 rule score_transitions:

@@ -14,8 +14,7 @@ for name, analysis in ANALYSES.items():
         name:
             f"geometry_{name}"
         input:
-            steps=[*rules.weigh_evidence.input, rules.project_velocities.output.step],
-            evidence=rules.weigh_evidence.output.step,
+            steps=[*rules.project_velocities.input, rules.project_velocities.output.step],
             earlier=[ANALYSES[other].outputs(COHORT)["step"] for other in analysis.reads],
             transitions=rules.score_transitions.output.step if analysis.reads_transitions else [],
             # Named only so that a change to the user's file reruns the job.
@@ -36,7 +35,7 @@ for name, analysis in ANALYSES.items():
             settings=settings("figures.dpi", *analysis.settings),
         shell:
             "{params.script:q} --analysis {params.analysis}"
-            " --steps {input.steps:q} {input.evidence:q} {input.earlier:q} {input.transitions:q}"
+            " --steps {input.steps:q} {input.earlier:q} {input.transitions:q}"
             " --settings {params.settings:q} --out {output.step:q} --tables {output.tables:q}"
             " --figures {output.figures:q} --section {output.section:q} --log {log:q}"
 

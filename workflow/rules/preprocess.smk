@@ -37,7 +37,10 @@ rule embed:
     input:
         cells=rules.preprocess.output.step,
         # Usually nothing, so that the embedding and the velocities are made side by side.
-        velocity=lambda wildcards: expand(VELOCITY, **wildcards) if EMBEDDED_WITH_VELOCITY else [],
+        velocity=lambda wildcards: expand(
+            [*VELOCITY, rules.refit_velocities.output.step] if EMBEDDED_WITH_VELOCITY else [],
+            **wildcards,
+        ),
     output:
         step=COHORT / "steps/embedding.h5",
     log:

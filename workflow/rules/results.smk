@@ -4,10 +4,10 @@ rule assemble:
         cells=rules.preprocess.output.step,
         embedding=rules.embed.output.step,
         velocity=VELOCITY,
+        refit=rules.refit_velocities.output.step,
         spline=rules.fit_spline.output.step,
         projection=rules.project_velocities.output.step,
         transitions=rules.score_transitions.output.step,
-        evidence=rules.weigh_evidence.output.step,
         comparison=rules.compare_conditions.output.step,
     output:
         result=COHORT / "flowmap.h5ad",
@@ -32,7 +32,6 @@ rule draw_flow:
     input:
         projected=rules.project_velocities.input,
         projection=rules.project_velocities.output.step,
-        evidence=rules.weigh_evidence.output.step,
         comparison=rules.compare_conditions.output.step,
     output:
         figures=directory(COHORT / "steps/flow_figures"),

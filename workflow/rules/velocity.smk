@@ -74,3 +74,27 @@ rule gather_dynamics:
 VELOCITY = [rules.estimate_velocity.output.step]
 if RUN.config["velocity"]["mode"] == "dynamical" and not RUN.config["input"]["velocity"]:
     VELOCITY.append(rules.gather_dynamics.output.step)
+
+
+rule refit_velocities:
+    """Refit the flow to the lag in the counts, and say which cluster leads to which."""
+    input:
+        cells=rules.preprocess.output.step,
+        velocity=VELOCITY,
+    output:
+        step=COHORT / "steps/refit.h5",
+        tables=tables("cluster_evidence", "lineage", "driver_genes", "driver_summary"),
+    log:
+        COHORT / "logs/refit_velocities.log",
+    conda:
+        "../../envs/core.yaml"
+    threads: max(THREADS - 1, 1)
+    resources:
+        mem_mb=scaled(1500, 0.1),
+        runtime=scaled(10, 0.01),
+    params:
+        script=script("refit_velocities"),
+        settings=settings("velocity.refit"),
+    shell:
+        "{params.script:q} --steps {input:q} --settings {params.settings:q}"
+        " --out {output.step:q} --tables {output.tables:q} --log {log:q}"

@@ -104,6 +104,8 @@ properties:
       min_r2:
         type: number
         exclusiveMaximum: 1
+      refit:
+        type: boolean
       jobs:
         type: integer
         minimum: 1

@@ -49,7 +49,7 @@ function showNeighbours(cell) {
   }
   const rows = scoreNeighbours(cell, byId("space").value, currentTau());
   const about = `${labelOf(data.clusters, cell)}, sample ${labelOf(data.samples, cell)}`;
-  const doubt = data.solid[cell] ? "" : " Its cluster's flow is not supported.";
+  const doubt = data.solid[cell] ? "" : " Its arrow is not supported.";
   byId("chosen").replaceChildren(element("strong", {}, nameOf(cell)), ` (${about}).${doubt}`);
   byId("concentration").textContent = describeScores(rows);
   byId("neighbours").querySelector("tbody").replaceChildren(...rows.map(neighbourRow));

@@ -48,9 +48,6 @@ def publish(
 
 
 def caution(cohort: Cohort) -> str:
-    evidence = cohort.table("cluster_evidence")
-    if not evidence["tested"].any():
-        return "The flow was not tested against noise, so nothing here is marked as supported. "
-    if not evidence["supported"].any():
+    if not cohort.table("cluster_evidence")["supported"].any():
         return "No flow is supported in this cohort: do not interpret what follows. "
     return ""

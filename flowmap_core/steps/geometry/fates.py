@@ -9,10 +9,13 @@ from anndata import AnnData
 from scipy import sparse
 
 from flowmap_core.errors import InputError
+from flowmap_core.keys import diagnostic
 from flowmap_core.maths.graph import neighbour_matrix
+from flowmap_core.maths.transitions import transition_scores
 from flowmap_core.plots import geometry as plots
 from flowmap_core.steps.geometry.cohort import Cohort, Part, Section, listed, place
 from flowmap_core.steps.geometry.fixed_points import STABLE
+from flowmap_core.steps.velocities import flow_velocities
 from flowmap_core.store import StepWriter
 
 TERMINAL_CELLS = 30
@@ -26,12 +29,13 @@ def score_fates(cohort: Cohort, step: StepWriter, settings: Mapping[str, Any]) -
     tau, named = float(cohort.data["uns/flowmap/tau"]), settings["geometry"]["fates"]
     scores: dict[tuple[str, str], np.ndarray] = {}
     pseudotimes = cohort.table("pseudotime_cells")["pseudotime"].to_numpy()
+    chain = flow_scores(cohort, tau)
     for part in cohort.parts:
         times = pseudotimes[part.cells]
         states = named_states(part, times, named) if named else found_states(cohort, part, times)
         if not states:
             continue
-        T = cohort.matrix("T_fwd", part)
+        T = chain[part.cells][:, part.cells]
         for variant, factor in TAUS.items():
             result = absorption_scores(with_tau(T, factor), list(states.values()))
             for fate, column in zip(states, result.T, strict=True):
@@ -54,11 +58,22 @@ def score_fates(cohort: Cohort, step: StepWriter, settings: Mapping[str, Any]) -
     return Section(
         "Fate scores",
         summary,
-        "CellRank computes where a random walk on T_fwd is absorbed. That chain is not "
+        "CellRank computes where a random walk along the flow is absorbed. That chain is not "
         "calibrated, so the scores rank a cell's fates and are not probabilities of its future. "
         "Small dots have no supported flow, and grey ones have no score.",
         lambda: plots.cell_maps(cohort.adata, values, (0, 1)),
     )
+
+
+def flow_scores(cohort: Cohort, tau: float) -> sparse.csr_matrix:
+    """Transition scores of the velocities behind the arrows, with the genes weighted as there."""
+    data = cohort.data
+    genes = data.var[data.var["velocity_genes"]]
+    scale, rates = np.sqrt(genes[diagnostic("weight")].to_numpy()), genes[diagnostic("rate")]
+    X, V = data.layer("Ms"), flow_velocities(data)
+    X *= scale
+    V *= scale * rates.to_numpy()
+    return transition_scores(X, V, data["obsp/connectivities"], tau=tau).scores
 
 
 def found_states(cohort: Cohort, part: Part, times: np.ndarray) -> dict[str, np.ndarray]:

@@ -26,7 +26,6 @@ groups:
   - fit_spline=flow
   - project_velocities=flow
   - score_transitions=flow
-  - weigh_evidence=flow
   - compare_conditions=flow
   - assemble=flow
   - draw_flow=flow

@@ -1,29 +1,3 @@
-rule weigh_evidence:
-    """Test each cluster's flow against counts redrawn at steady state."""
-    input:
-        cells=rules.preprocess.output.step,
-        embedding=rules.embed.output.step,
-        velocity=VELOCITY,
-        spline=rules.fit_spline.output.step,
-    output:
-        step=COHORT / "steps/evidence.h5",
-        tables=tables("cluster_evidence"),
-    log:
-        COHORT / "logs/weigh_evidence.log",
-    conda:
-        "../../envs/scanpy.yaml"
-    threads: max(THREADS - 1, 1)
-    resources:
-        mem_mb=scaled(1500, 0.1),
-        runtime=scaled(10, 0.01),
-    params:
-        script=script("weigh_evidence"),
-        settings=settings("seed"),
-    shell:
-        "{params.script:q} --steps {input:q} --settings {params.settings:q}"
-        " --out {output.step:q} --tables {output.tables:q} --threads {threads} --log {log:q}"
-
-
 rule compare_conditions:
     """Compare flow between conditions, and between the replicates of each."""
     input:
