@@ -32,7 +32,6 @@ def project_into_embedding(data: Steps, step: StepWriter, settings: Mapping[str,
     step.obs[diagnostic("speed")] = np.linalg.norm(field.velocities, axis=1)
     step.obs[diagnostic("uncertainty")] = field.uncertainty
     step.var[diagnostic("rate")] = per_gene(data.var, calibration.rates)
-    step.var[diagnostic("weight")] = per_gene(data.var, calibration.weights)
     lineage = data["uns/flowmap/tables/lineage"]
     step.obs[diagnostic("against_lineage")] = against_lineage(
         Z, field.velocities, graph, data.obs, lineage[lineage["supported"]]

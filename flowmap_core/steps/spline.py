@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from flowmap_core.keys import diagnostic, per_gene
+from flowmap_core.maths.arrays import ratio
 from flowmap_core.maths.field import standard_deviations
 from flowmap_core.maths.spline import Spline, fit_spline
 from flowmap_core.store import Steps, StepWriter
@@ -24,7 +25,7 @@ def fit_expression(data: Steps, step: StepWriter, settings: Mapping[str, Any]) -
         np.nanmedian(spline.r2),
     )
     step.var[diagnostic("spline_r2")] = per_gene(data.var, spline.r2)
-    step.var[diagnostic("spread")] = per_gene(data.var, standard_deviations(X))
+    step.var[diagnostic("weight")] = per_gene(data.var, ratio(1, standard_deviations(X) ** 2))
     step.results["spline"] = vars(spline)
     step.results["spline_genes"] = data.var.index[data.var["velocity_genes"]].to_numpy()
 

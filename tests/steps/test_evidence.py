@@ -168,7 +168,8 @@ def test_the_refit_can_be_turned_off_and_leaves_scvelos_results_alone(tmp_path):
     assert (on["obsp/T_fwd"] != off["obsp/T_fwd"]).nnz == 0
     np.testing.assert_array_equal(flow_velocities(off), off.layer("velocity"))
     assert off.var["flowmap_rate"].std() > 0 and on.var["flowmap_rate"].std() == 0
-    as_documented = on["varm/flowmap_refit"].T[on["obsm/flowmap_patches"]].mean(1)
+    stored, patches = on["varm/flowmap_refit"].T, on["obsm/flowmap_patches"]
+    as_documented = sum(stored[column] for column in patches.T) / patches.shape[1]
     np.testing.assert_allclose(
         flow_velocities(on), as_documented[:, on.var["velocity_genes"]], atol=1e-4
     )

@@ -13,7 +13,7 @@ from scipy.spatial import KDTree
 
 from flowmap_core.geometry.flow import Flow, weighted
 from flowmap_core.keys import cell_groups, conditions, diagnostic
-from flowmap_core.maths.arrays import capped_sample, ratio
+from flowmap_core.maths.arrays import capped_sample
 from flowmap_core.maths.spline import Spline
 from flowmap_core.steps.spline import read_spline
 from flowmap_core.store import Steps
@@ -75,7 +75,7 @@ class Cohort:
         # Inverse variances about the surface. With those about the mean, genes that are only
         # noise would set the direction across every strand, and lead the steering.
         unexplained = 1 - np.nan_to_num(self.spline.r2).clip(0, BEST_R2)
-        self.weights = ratio(1, genes[diagnostic("spread")].to_numpy() ** 2 * unexplained)
+        self.weights = genes[diagnostic("weight")].to_numpy() / unexplained
         condition = conditions(data.obs)
         self.labels = data.obs[["clusters"]].rename(columns={"clusters": "cluster"})
         self.labels["condition"] = condition.astype(str)

@@ -9,13 +9,12 @@ from anndata import AnnData
 from scipy import sparse
 
 from flowmap_core.errors import InputError
-from flowmap_core.keys import diagnostic
 from flowmap_core.maths.graph import neighbour_matrix
 from flowmap_core.maths.transitions import transition_scores
 from flowmap_core.plots import geometry as plots
 from flowmap_core.steps.geometry.cohort import Cohort, Part, Section, listed, place
 from flowmap_core.steps.geometry.fixed_points import STABLE
-from flowmap_core.steps.velocities import flow_velocities
+from flowmap_core.steps.velocities import flow_calibration, flow_velocities
 from flowmap_core.store import StepWriter
 
 TERMINAL_CELLS = 30
@@ -68,11 +67,10 @@ def score_fates(cohort: Cohort, step: StepWriter, settings: Mapping[str, Any]) -
 def flow_scores(cohort: Cohort, tau: float) -> sparse.csr_matrix:
     """Transition scores of the velocities behind the arrows, with the genes weighted as there."""
     data = cohort.data
-    genes = data.var[data.var["velocity_genes"]]
-    scale, rates = np.sqrt(genes[diagnostic("weight")].to_numpy()), genes[diagnostic("rate")]
     X, V = data.layer("Ms"), flow_velocities(data)
-    X *= scale
-    V *= scale * rates.to_numpy()
+    calibration = flow_calibration(data, V, data.uns["flowmap"]["parameters"]["seed"])
+    X *= np.sqrt(calibration.weights)
+    V *= np.sqrt(calibration.weights) * calibration.rates
     return transition_scores(X, V, data["obsp/connectivities"], tau=tau).scores
 
 
