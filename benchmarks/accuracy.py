@@ -22,14 +22,14 @@ import scvelo as scv
 from launch import workflow_command
 from scoring import boundary_scores, count_transitions, coverage, rising, true_arrows, truth_scores
 
-from flowmap_core.maths.field import HOPS, Field, calibrate, estimate_field
+from flowmap_core.maths.field import Field, calibrate, estimate_field
 from flowmap_core.maths.projection import project_velocities
 from flowmap_core.maths.spline import fit_spline
 from flowmap_core.neighbours import nearest
 from flowmap_core.simulate import FORK, STAGES, Shape, draw_cells, make_tissue
 from flowmap_core.steps.embed import umap
 from flowmap_core.steps.embed_with_velocity import refined_layout, velocity_layout
-from flowmap_core.steps.velocities import flow_calibration, flow_velocities
+from flowmap_core.steps.velocities import flow_calibration, flow_hops, flow_velocities
 from flowmap_core.store import Steps
 
 # name: shape, cells, spliced counts in a cell, overdispersion, the stages at rest (True: all)
@@ -88,7 +88,7 @@ def estimates(data: Steps, seeds: int) -> Iterator[tuple[str, np.ndarray, np.nda
     graph, joint = data["obsp/connectivities"], (data["joint/indices"], data["joint/distances"])
     V, theirs = flow_velocities(data), scvelo_graph(data)
     weights, rates = flow_calibration(data, V, 0), calibrate(X, given)
-    ours = partial(estimate_field, V=V, graph=graph, calibration=weights, hops=HOPS - 1)
+    ours = partial(estimate_field, V=V, graph=graph, calibration=weights, hops=flow_hops(data))
     for seed in range(seeds):
         Z = theirs.obsm["X_umap"] = umap(points, *joint, dimensions=2, min_dist=0.5, seed=seed)
         spline = fit_spline(Z, X)

@@ -13,7 +13,7 @@ from flowmap_core.maths.lineage import statistic
 LEAST_WITHIN, LEAST_ACROSS = 3.0, 2.0
 # A false lag of this size can come from normalisation, and this share of the typical lag in a
 # condition can leak into a cluster at rest.
-BIAS, LEAK = 0.003, 0.03
+BIAS, LEAK = 0.005, 0.06
 WEAK, STRONG = 2 / 3, 2.0  # times those limits
 LEAST_CONTINUITY, LEAST_COSINE, LEAST_OF_MAIN = 0.2, 0.4, 0.8
 NEAR_MISS = "the genes' lag is too weak to be sure of"

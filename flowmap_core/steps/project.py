@@ -8,10 +8,10 @@ import pandas as pd
 
 from flowmap_core.keys import conditions, diagnostic, per_gene
 from flowmap_core.maths.arrays import unit
-from flowmap_core.maths.field import HOPS, estimate_field
+from flowmap_core.maths.field import estimate_field
 from flowmap_core.maths.projection import project
 from flowmap_core.steps.spline import read_spline
-from flowmap_core.steps.velocities import flow_calibration, flow_velocities
+from flowmap_core.steps.velocities import flow_calibration, flow_hops, flow_velocities
 from flowmap_core.store import Steps, StepWriter
 
 
@@ -24,8 +24,7 @@ def project_into_embedding(data: Steps, step: StepWriter, settings: Mapping[str,
 
     V = flow_velocities(data)
     calibration = flow_calibration(data, V, settings["seed"])
-    # Refitted velocities are smooth already, and more pooling would blur a small cycle or fork.
-    hops = step.results["hops"] = HOPS - (data.uns["flowmap"]["arrows"] == "refitted")
+    hops = step.results["hops"] = flow_hops(data)
     field = estimate_field(spline, Z, V, graph, calibration=calibration, hops=hops)
     step["obsm/velocity_umap"] = field.velocities
     step.uns["velocity_params"] = {"embeddings": ["umap"]}  # or scVelo's plots would project anew

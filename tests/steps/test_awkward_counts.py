@@ -19,7 +19,9 @@ def awkward(rng):
     rows = rng.integers(rng.choice([8, cells]), size=cells)  # many cells are exact copies
     obs = pd.DataFrame({"clusters": types[rows].astype(str)}, np.arange(cells).astype(str))
     layers = {"spliced": spliced[rows], "unspliced": unspliced[rows]}
-    return ad.AnnData(obs=obs, var=pd.DataFrame(index=map("g{}".format, range(genes))), layers=layers)
+    return ad.AnnData(
+        obs=obs, var=pd.DataFrame(index=map("g{}".format, range(genes))), layers=layers
+    )
 
 
 @pytest.mark.parametrize("seed", range(14))

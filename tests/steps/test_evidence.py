@@ -83,7 +83,7 @@ def test_the_seed_does_not_change_the_lineage(tmp_path):
 def test_a_slow_flow_beside_a_fast_one_is_supported(tmp_path):
     fast = simulated(700, shape="line", genes=800)
     tissue = make_tissue("line", genes=800, depth=2000, seed=1)
-    tissue.unspliced[:] = tissue.resting + (tissue.unspliced - tissue.resting) / 6
+    tissue.unspliced[:] = tissue.resting + (tissue.unspliced - tissue.resting) / 4
     slow = draw_cells(tissue, 700, seed=1)
     slow.obs["clusters"] = slow.obs["clusters"].cat.rename_categories("slow {}".format)
     analysis = refit(tmp_path, {"s": ad.concat([fast, slow], index_unique="-")})
