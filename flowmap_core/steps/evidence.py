@@ -16,6 +16,7 @@ LEAST_WITHIN, LEAST_ACROSS = 3.0, 2.0
 BIAS, LEAK = 0.005, 0.06
 WEAK, STRONG = 2 / 3, 2.0  # times those limits
 LEAST_CONTINUITY, LEAST_COSINE, LEAST_OF_MAIN = 0.2, 0.4, 0.8
+FEWEST_CELLS = 10
 NEAR_MISS = "the genes' lag is too weak to be sure of"
 
 
@@ -120,6 +121,7 @@ def cluster_table(
         agrees[row.start] |= min(row.statistic, row.shown) >= LEAST_WITHIN
     note = first_fault(
         {
+            f"it has fewer than {FEWEST_CELLS} cells": groups["cells"] < FEWEST_CELLS,
             "the genes show no common lag": found < WEAK * LEAST_WITHIN,
             NEAR_MISS: found < LEAST_WITHIN,
             "the velocities that are drawn do not follow the lag in the counts": ~agrees,
