@@ -14,6 +14,7 @@ LEAST_WITHIN, LEAST_ACROSS = 3.0, 2.0
 # A false lag of this size can come from normalisation, and this share of the typical lag in a
 # condition can leak into a cluster at rest.
 BIAS, LEAK = 0.005, 0.06
+ANY_WAY = 0.01  # a further allowance inside a cluster, where a bias in any direction would count
 WEAK, STRONG = 2 / 3, 2.0  # times those limits
 LEAST_CONTINUITY, LEAST_COSINE, LEAST_OF_MAIN = 0.2, 0.4, 0.8
 FEWEST_CELLS = 10
@@ -113,7 +114,7 @@ def cluster_table(
     groups: pd.DataFrame, exits: pd.DataFrame, measures: Measures, bias: np.ndarray, refitted: bool
 ) -> pd.DataFrame:
     """A cluster moves if there is flow inside it, or if its own cells clearly leave by an exit."""
-    found, effect = statistic(measures.within, bias), measures.within.sum(1)
+    found, effect = statistic(measures.within, np.hypot(bias, ANY_WAY)), measures.within.sum(1)
     agrees = refitted | (statistic(measures.shown_within) >= LEAST_WITHIN)
     for row in exits[exits["leaves"]].itertuples():
         if row.statistic > found[row.start]:
