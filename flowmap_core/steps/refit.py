@@ -135,10 +135,12 @@ def measure(
         found.within[own], found.lag[own] = lineage.flow_within(lag, members, scale)
         found.across[mine], found.cosine[mine] = lineage.flow_across(lag, borders, scale)
         found.shown_within[own] = members @ (cut.shown[rows] * flow)
-        found.shown_across[mine] = borders.both @ cut.shown[rows] * (borders.direction @ lag.axes)
+        across = borders.direction @ lag.axes
+        found.shown_across[mine] = borders.both @ cut.shown[rows] * across
 
         push = lineage.gene_support(x, y, flow, share, links)
-        found.push_within[own], found.push_across[mine] = members @ push, borders.both @ push
+        found.push_within[own] = members @ push
+        found.push_across[mine] = borders.both @ push * np.abs(across)
         found.change[own] = members @ flow
     return velocities, sides, found
 
