@@ -11,11 +11,11 @@ from flowmap_core.maths.lineage import statistic
 
 # In standard errors. A border is only tested where its source is already known to move.
 LEAST_WITHIN, LEAST_ACROSS = 3.0, 2.0
+WEAK, STRONG = 2 / 3, 2.0  # times those limits
 # A false lag of this size can come from normalisation, and this share of the typical lag in a
 # condition can leak into a cluster at rest.
 BIAS, LEAK = 0.005, 0.06
 ANY_WAY = 0.01  # a further allowance inside a cluster, where a bias in any direction would count
-WEAK, STRONG = 2 / 3, 2.0  # times those limits
 LEAST_CONTINUITY, LEAST_COSINE, LEAST_OF_MAIN = 0.2, 0.4, 0.8
 FEWEST_CELLS = 10
 NEAR_MISS = "the genes' lag is too weak to be sure of"
