@@ -86,7 +86,7 @@ def test_colouring_condition_and_zoom_change_the_map(visit, toy_cohort, toy):
         sizes = toy.obs["clusters"][toy.obs["condition"] == condition].value_counts(sort=False)
         assert colour_counts() == dict(zip(map(to_hex, style.palette(toy)), sizes, strict=True))
 
-    top = toy.var["flowmap_flow_share"].idxmax()
+    top = toy.var["flowmap_portrait"].idxmin()
     for name, unit in [("Speed", "speed"), ("Uncertainty", "degrees"), (f"Gene {top}", "counts")]:
         page.select_option("#colour", name)
         assert unit in page.inner_text("#legend")
@@ -107,7 +107,7 @@ def test_colouring_condition_and_zoom_change_the_map(visit, toy_cohort, toy):
 
 
 def test_users_text_stays_text_and_fits_a_phone(visit, report_of, toy, toy_cohort, tmp_path):
-    gene = toy.var["flowmap_flow_share"].idxmax()
+    gene = toy.var["flowmap_portrait"].idxmin()
     names = {name: f"{LABEL}{name}" for name in ["Precursor", "control", "control1", gene]}
     for column in ("clusters", "condition", "sample"):
         toy.obs[column] = toy.obs[column].cat.rename_categories(names)
