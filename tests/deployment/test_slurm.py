@@ -45,7 +45,7 @@ def test_a_cohort_finishes_on_read_only_nodes_after_a_failed_job(tmp_path):
     assert (failed, retried) == ("FAILED", "COMPLETED")
     assert megabytes(more) >= 1.9 * megabytes(less)
     assert sum(name.startswith("rule_fit_dynamics") for name, *_ in jobs) == 2
-    assert len(jobs) == 8  # prepare twice, embed, velocity, two blocks, gathering them, flow
+    assert len(jobs) == 9  # prepare twice, embed, velocity, two blocks, gathering, refit, flow
 
     result = ad.read_h5ad(study / outdir / "cohorts/all/flowmap.h5ad")
     assert result.uns["velocity_params"]["mode"] == "dynamical"
