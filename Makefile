@@ -9,13 +9,13 @@ override SAMPLES := $(value SAMPLES)
 override OUTDIR := $(value OUTDIR)
 export SAMPLES OUTDIR
 
-.PHONY: run test lint lock benchmark accuracy
+.PHONY: run test lint settings lock benchmark accuracy
 
 run: .venv/.run
 	$(BIN)/flowmap run --samples="$${SAMPLES:-config/toy.tsv}" --outdir="$$OUTDIR" --cores $(CORES)
 
 test: .venv/.test
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses logical --maxprocesses 4 --dist loadfile
 
 lint: .venv/.lint
 	$(BIN)/ruff check .
@@ -29,6 +29,9 @@ benchmark: .venv/.run
 
 accuracy: .venv/.run
 	$(BIN)/python benchmarks/accuracy.py
+
+settings: .venv/.run
+	$(BIN)/python -m flowmap_pipeline.settings.writing >config/config.yaml
 
 lock: .venv/.run
 	$(BIN)/python -m pip install --quiet uv

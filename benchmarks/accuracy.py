@@ -23,14 +23,19 @@ from launch import workflow_command
 from scoring import boundary_scores, count_transitions, coverage, rising, true_arrows, truth_scores
 
 from flowmap_core.maths.field import Field, calibrate, estimate_field
+from flowmap_core.maths.neighbours import nearest
 from flowmap_core.maths.projection import project_velocities
 from flowmap_core.maths.spline import fit_spline
-from flowmap_core.neighbours import nearest
-from flowmap_core.simulate import FORK, STAGES, Shape, draw_cells, make_tissue
-from flowmap_core.steps.embed import umap
-from flowmap_core.steps.embed_with_velocity import refined_layout, velocity_layout
-from flowmap_core.steps.velocities import flow_calibration, flow_hops, flow_velocities
-from flowmap_core.store import Steps
+from flowmap_core.result import Key
+from flowmap_pipeline.stages.embed import umap
+from flowmap_pipeline.stages.embed_with_velocity import refined_layout, velocity_layout
+from flowmap_pipeline.stages.refit_velocities.reading import (
+    flow_calibration,
+    flow_hops,
+    flow_velocities,
+)
+from flowmap_pipeline.stages.simulate_toy import FORK, STAGES, Shape, draw_cells, make_tissue
+from flowmap_pipeline.store.reading import Steps
 
 # name: shape, cells, spliced counts in a cell, overdispersion, the stages at rest (True: all)
 SIMULATIONS: dict[str, tuple[Shape, int, int, float, bool | tuple[str, ...]]] = {
@@ -74,8 +79,8 @@ def run_to_refit(adata: ad.AnnData, folder: Path) -> Steps:
 
 
 def scvelo_graph(data: Steps) -> ad.AnnData:
-    layers = {name: data.layer(name) for name in ("Ms", "spliced", "velocity")}
-    graphs = {key: data[f"obsp/{key}"] for key in ("distances", "connectivities")}
+    layers = {key.entry: data.layer(key) for key in (Key.MS, Key.SPLICED, Key.VELOCITY)}
+    graphs = {key.entry: data[key] for key in (Key.DISTANCES, Key.GRAPH)}
     uns = {key: dict(data.uns[key]) for key in ("neighbors", "velocity_params")}
     adata = ad.AnnData(layers["spliced"], layers=layers, obsp=graphs, uns=uns)
     scv.tl.velocity_graph(adata, n_jobs=1, show_progress_bar=False)
@@ -84,8 +89,8 @@ def scvelo_graph(data: Steps) -> ad.AnnData:
 
 def estimates(data: Steps, seeds: int) -> Iterator[tuple[str, np.ndarray, np.ndarray | Field]]:
     """Each method's embedding and arrows, for each UMAP seed."""
-    X, given, points = data.layer("Ms"), data.layer("velocity"), data["obsm/X_pca"]
-    graph, joint = data["obsp/connectivities"], (data["joint/indices"], data["joint/distances"])
+    X, given, points = data.layer(Key.MS), data.layer(Key.VELOCITY), data[Key.PCA]
+    graph, joint = data[Key.GRAPH], (data[Key.JOINT_NEIGHBOURS], data[Key.JOINT_DISTANCES])
     V, theirs = flow_velocities(data), scvelo_graph(data)
     weights, rates = flow_calibration(data, V, 0), calibrate(X, given)
     ours = partial(estimate_field, V=V, graph=graph, calibration=weights, hops=flow_hops(data))
@@ -108,7 +113,7 @@ def estimates(data: Steps, seeds: int) -> Iterator[tuple[str, np.ndarray, np.nda
 
 
 def score(data: Steps, cells: ad.AnnData, seeds: int) -> Iterator[tuple[str, str, float]]:
-    near, labels = nearest(data["obsm/X_pca"], 29)[0], data.obs["clusters"].to_numpy(str)
+    near, labels = nearest(data[Key.PCA], 29)[0], data.obs["clusters"].to_numpy(str)
     shape, moving = cells.uns.get("simulated"), cells.obs["moving"].to_numpy()
     for method, Z, result in estimates(data, seeds):
         U = result.velocities if isinstance(result, Field) else result

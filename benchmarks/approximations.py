@@ -6,9 +6,10 @@ from pathlib import Path
 import numpy as np
 
 from flowmap_core.maths.arrays import capped_sample
-from flowmap_core.neighbours import nearest
-from flowmap_core.steps.embed import umap
-from flowmap_core.store import Steps
+from flowmap_core.maths.neighbours import nearest
+from flowmap_core.result import Key
+from flowmap_pipeline.stages.embed import umap
+from flowmap_pipeline.store.reading import Steps
 
 
 def overlap(wanted: np.ndarray, found: np.ndarray) -> float:
@@ -22,13 +23,13 @@ def main() -> None:
     given = parser.parse_args()
     data = Steps(given.cohort / "steps/preprocess.h5", given.cohort / "steps/embedding.h5")
     points = data.neighbour_space()
-    indices, some = data["joint/indices"], capped_sample(len(points), 1000, 0)
+    indices, some = data[Key.JOINT_NEIGHBOURS], capped_sample(len(points), 1000, 0)
     exact = nearest(points, indices.shape[1] + 1, points[some])[0][:, 1:]
     print(f"recall of exact neighbours: {overlap(exact, indices[some]):.3f}")
-    layouts = {"as run": data["obsm/X_umap"]}
+    layouts = {"as run": data[Key.EMBEDDING]}
     if given.full_umap:
         options = data.uns["flowmap"]["parameters"]["embedding"] | {"seed": 0, "exact": True}
-        layouts["full UMAP"] = umap(points, indices, data["joint/distances"], **options)
+        layouts["full UMAP"] = umap(points, indices, data[Key.JOINT_DISTANCES], **options)
     for name, Z in layouts.items():
         kept = overlap(exact, nearest(Z, len(Z) // 100, Z[some])[0])
         print(f"exact neighbours within the nearest 1% of the embedding, {name}: {kept:.3f}")

@@ -7,7 +7,7 @@ import numpy as np
 
 from flowmap_core import fit_spline, project_velocities, transition_scores
 from flowmap_core.maths.graph import connectivities
-from flowmap_core.neighbours import nearest
+from flowmap_core.maths.neighbours import nearest
 
 
 def main() -> None:

@@ -13,6 +13,8 @@ import numpy as np
 from scipy import sparse
 from scipy.io import mmwrite
 
+from flowmap_pipeline.settings.model import Input
+
 GENES = 36_000
 CELL_DEPTH = 6_000
 # Reads in the droplets that hold only ambient RNA, and in barcodes that are sequencing errors.
@@ -57,9 +59,9 @@ def write_raw(folder: Path, barcodes: int, cells: int) -> int:
 def measure(folder: Path, out: Path) -> tuple[int, float, float]:
     """The cells found, the seconds taken and the peak memory in GB, as the import job runs it."""
     start = time.perf_counter()
-    from flowmap_core.inputs.sample import import_sample
+    from flowmap_pipeline.stages.import_sample import import_sample
 
-    adata = import_sample("raw", folder, metadata=None, suspension="cell", settings={})
+    adata = import_sample("raw", folder, settings=Input())
     adata.write_h5ad(out)
     unit = 1 if sys.platform == "darwin" else 1024
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit

@@ -11,8 +11,9 @@ import h5py
 from anndata import AnnData
 from scipy import io, sparse
 
-from flowmap_core.inputs.sample import import_sample
-from flowmap_core.simulate import draw_cells, make_tissue
+from flowmap_pipeline.settings.model import Input
+from flowmap_pipeline.stages.import_sample import import_sample
+from flowmap_pipeline.stages.simulate_toy import draw_cells, make_tissue
 
 
 def write_folder(
@@ -58,7 +59,7 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as folder:
             for path in layouts(draw_cells(tissue, cells, seed=0), Path(folder)):
                 start = time.perf_counter()
-                adata = import_sample("s", path, metadata=None, suspension="cell", settings={})
+                adata = import_sample("s", path, settings=Input())
                 print(f"{adata.n_obs:,} cells, {path.name}: {time.perf_counter() - start:.1f} s")
 
 

@@ -7,8 +7,8 @@ import pandas as pd
 from scipy.stats import spearmanr
 
 from flowmap_core.maths.arrays import unit
+from flowmap_core.maths.neighbours import nearest
 from flowmap_core.maths.spline import fit_spline
-from flowmap_core.neighbours import nearest
 
 
 def boundary_scores(

@@ -17,8 +17,9 @@ import pandas as pd
 import psutil
 from launch import ROOT, workflow_command
 
-from flowmap_core.simulate import draw_cells, make_tissue
-from flowmap_core.store import Steps
+from flowmap_core.result import Key
+from flowmap_pipeline.stages.simulate_toy import draw_cells, make_tissue
+from flowmap_pipeline.store.reading import Steps
 
 INTERVAL = 0.1
 
@@ -77,7 +78,7 @@ def compare(counts: Path, folder: Path, given: argparse.Namespace) -> None:
         reference.var.query("velocity_genes").index
     )
     first, second = (
-        pd.DataFrame(data.layer("velocity", data.var.index.get_indexer(genes)), data.obs.index)
+        pd.DataFrame(data.layer(Key.VELOCITY, data.var.index.get_indexer(genes)), data.obs.index)
         for data in (result, reference)
     )
     print(f"median velocity correlation, {len(genes)} genes: {first.corrwith(second).median():.3f}")

@@ -1,5 +1,5 @@
-# The defaults. Your own file (--configfile) needs only the keys that you change.
-# docs/configuration.md explains each key.
+# The defaults, which `make settings` writes from flowmap_pipeline/settings/model.py.
+# Your own file (--configfile) needs only the keys that you change.
 
 samples: null # the sample sheet; null runs the simulated toy cohort
 outdir: results
@@ -13,6 +13,10 @@ input:
   velocity: null # a layer of velocities to use in place of scVelo's
   doublets: null # column that marks doublets; null looks for the usual names
   ambiguous: auto # where ambiguous reads go: auto, spliced, unspliced or drop
+  sample: null # column that splits a merged file; false pools its cells
+  condition: null # column of conditions; false ignores the cells' own
+  donor: null # column of donors; false ignores the cells' own
+  batch: null # column of batches to correct for; never looked for
 
 # A null threshold is set from each sample's own cells.
 cells:
@@ -38,7 +42,7 @@ embedding:
   min_dist: 0.5
 
 velocity:
-  mode: stochastic # deterministic, stochastic or dynamical
+  mode: stochastic # deterministic, stochastic, dynamical
   min_r2: 0.01
   refit: true # draw the flow refitted to the lag in the counts; false draws scVelo's own
   jobs: 8 # gene blocks that the dynamical model is spread over
@@ -55,15 +59,14 @@ figures:
   genes: [] # phase portraits to draw besides those of the top genes
   fade_unsupported: true
 
-# The optional analyses that `snakemake geometry` runs. docs/geometry.md explains each key.
+# The optional analyses that the target geometry runs. docs/geometry.md explains each key.
 geometry:
   smoothing: 0.0001 # of the continuous field
   resamples: 20 # refits that test each fixed point
   paths: [] # [source, target] pairs of labels or cell names; empty chooses from the cluster flows
   fates: [] # labels of the terminal clusters; empty takes those in which the flow ends
   new_cells: null # an .h5ad file of cells to place on each cohort's spline
-  # These two change the embedding of the whole run, which then is no evidence for the velocities.
-  velocity_embedding: false
+  velocity_embedding: false # the embedding is then no evidence for the velocities
   velocity_weight: 1.0
-  refine: false
+  refine: false # nor is a refined one
   refine_weight: 1.0

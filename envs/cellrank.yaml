@@ -6,6 +6,7 @@ dependencies:
   - h5py=3.16.0
   - numpy=2.3.5
   - pandas=2.3.3
+  - pydantic=2.14.1
   - scipy=1.16.3
   - cellrank=2.2.0
   - matplotlib-base=3.11.2

@@ -7,5 +7,6 @@ dependencies:
   - hdf5plugin=6.0.0
   - numpy=2.3.5
   - pandas=2.3.3
+  - pydantic=2.14.1
   - scipy=1.16.3
   - openpyxl=3.1.5

@@ -1,4 +1,4 @@
-"""The mathematics behind FlowMap Pipeline: arrays in, arrays out."""
+"""The library behind FlowMap Pipeline: mathematics, geometry, plots, and the names of results."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from flowmap_core.maths.spline import fit_spline as fit_spline
     from flowmap_core.maths.transitions import transition_scores as transition_scores
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 # Loaded on first use, because Snakemake imports this package where NumPy may be absent.
 _MODULES = {

@@ -2,17 +2,18 @@
 
 from pathlib import Path
 
-from flowmap_core.job import Output, run
-from flowmap_core.steps.assemble import assemble
-from flowmap_core.steps.tables import cell_table, gene_table
-from flowmap_core.store import Steps
-from flowmap_core.tsv import write_tables
+from flowmap_core.result import Table
+from flowmap_pipeline.runner.job import Output, run
+from flowmap_pipeline.stages import STAGES
+from flowmap_pipeline.stages.assemble import assemble, cell_table, gene_table
+from flowmap_pipeline.store.reading import Steps
+from flowmap_pipeline.store.tsv import write_tables
 
 
 def main(steps: list[Path], out: Output, tables: list[Output]) -> None:
-    data = Steps(*steps)
+    data = Steps(*steps, stage=STAGES["assemble"])
     assemble(data, out)
-    write_tables({"cells": cell_table(data), "genes": gene_table(data)}, tables)
+    write_tables({Table.CELLS.entry: cell_table(data), Table.GENES.entry: gene_table(data)}, tables)
 
 
 if __name__ == "__main__":

@@ -2,14 +2,13 @@
 
 from pathlib import Path
 
-from flowmap_core.job import Output, Settings, run
-from flowmap_core.steps.compare import compare_conditions
-from flowmap_core.store import Steps, write_step
+from flowmap_pipeline.runner.job import Json, Output, run
+from flowmap_pipeline.runner.stages import on_files
+from flowmap_pipeline.stages.compare_conditions import compare_conditions
 
 
-def main(steps: list[Path], settings: Settings, out: Output, tables: list[Output]) -> None:
-    with write_step(out, "compare_conditions", settings, tables) as step:
-        compare_conditions(Steps(*steps), step, settings)
+def main(steps: list[Path], settings: Json, out: Output, tables: list[Output]) -> None:
+    on_files(compare_conditions, steps, settings, out, tables)
 
 
 if __name__ == "__main__":

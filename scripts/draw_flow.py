@@ -2,14 +2,17 @@
 
 from pathlib import Path
 
-from flowmap_core.job import Output, Settings, run
-from flowmap_core.plots.files import save
-from flowmap_core.steps.figures import flow_figures
-from flowmap_core.store import Steps
+from flowmap_pipeline.runner.job import Json, Output, run
+from flowmap_pipeline.settings.model import Figures
+from flowmap_pipeline.stages import STAGES
+from flowmap_pipeline.stages.draw_flow import draw_flow
+from flowmap_pipeline.store.figures import save_all
+from flowmap_pipeline.store.reading import Steps
 
 
-def main(steps: list[Path], settings: Settings, out: Output) -> None:
-    save(flow_figures(Steps(*steps), settings["figures"]), out, settings["figures"]["dpi"])
+def main(steps: list[Path], settings: Json, out: Output) -> None:
+    data, figures = Steps(*steps, stage=STAGES["draw_flow"]), Figures(**settings["figures"])
+    save_all(draw_flow(data, figures), out, figures.dpi)
 
 
 if __name__ == "__main__":

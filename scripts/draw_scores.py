@@ -3,15 +3,18 @@
 import shutil
 from pathlib import Path
 
-from flowmap_core.job import Output, Settings, run
-from flowmap_core.plots.files import save
-from flowmap_core.steps.figures import score_figures
-from flowmap_core.store import Steps
+from flowmap_pipeline.runner.job import Json, Output, run
+from flowmap_pipeline.settings.model import Figures
+from flowmap_pipeline.stages import STAGES
+from flowmap_pipeline.stages.draw_scores import draw_scores
+from flowmap_pipeline.store.figures import save_all
+from flowmap_pipeline.store.reading import Steps
 
 
-def main(steps: list[Path], flow: Path, settings: Settings, out: Output) -> None:
+def main(steps: list[Path], flow: Path, settings: Json, out: Output) -> None:
+    data, figures = Steps(*steps, stage=STAGES["draw_scores"]), Figures(**settings["figures"])
     shutil.copytree(flow, out, ignore=shutil.ignore_patterns(".*"))
-    save(score_figures(Steps(*steps), settings["figures"]), out, settings["figures"]["dpi"])
+    save_all(draw_scores(data, figures), out, figures.dpi)
 
 
 if __name__ == "__main__":

@@ -2,14 +2,13 @@
 
 from pathlib import Path
 
-from flowmap_core.job import Output, Settings, run
-from flowmap_core.store import Steps, write_step
-from flowmap_core.velocity.estimate import estimate_velocity
+from flowmap_pipeline.runner.job import Json, Output, run
+from flowmap_pipeline.runner.stages import on_files
+from flowmap_pipeline.stages.estimate_velocity.stage import estimate_velocity
 
 
-def main(steps: list[Path], settings: Settings, out: Output, threads: int = 1) -> None:
-    with write_step(out, "estimate_velocity", settings) as step:
-        estimate_velocity(Steps(*steps), step, settings, threads)
+def main(steps: list[Path], settings: Json, out: Output, threads: int = 1) -> None:
+    on_files(estimate_velocity, steps, settings, out, threads=threads)
 
 
 if __name__ == "__main__":

@@ -2,14 +2,13 @@
 
 from pathlib import Path
 
-from flowmap_core.job import Output, Settings, run
-from flowmap_core.store import Steps, write_step
-from flowmap_core.velocity.dynamical import fit_block
+from flowmap_pipeline.runner.job import Json, Output, run
+from flowmap_pipeline.runner.stages import on_files
+from flowmap_pipeline.stages.fit_dynamics import fit_dynamics
 
 
-def main(steps: list[Path], settings: Settings, out: Output, block: int) -> None:
-    with write_step(out, "fit_dynamics", settings) as step:
-        fit_block(Steps(*steps), step, block, settings)
+def main(steps: list[Path], settings: Json, out: Output, block: int) -> None:
+    on_files(fit_dynamics, steps, settings, out, block=block)
 
 
 if __name__ == "__main__":

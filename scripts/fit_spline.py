@@ -2,14 +2,13 @@
 
 from pathlib import Path
 
-from flowmap_core.job import Output, Settings, run
-from flowmap_core.steps.spline import fit_expression
-from flowmap_core.store import Steps, write_step
+from flowmap_pipeline.runner.job import Json, Output, run
+from flowmap_pipeline.runner.stages import on_files
+from flowmap_pipeline.stages.fit_spline import fit_spline
 
 
-def main(steps: list[Path], settings: Settings, out: Output) -> None:
-    with write_step(out, "fit_spline", settings) as step:
-        fit_expression(Steps(*steps), step, settings)
+def main(steps: list[Path], settings: Json, out: Output) -> None:
+    on_files(fit_spline, steps, settings, out)
 
 
 if __name__ == "__main__":

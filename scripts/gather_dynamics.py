@@ -2,14 +2,13 @@
 
 from pathlib import Path
 
-from flowmap_core.job import Output, Settings, run
-from flowmap_core.store import Steps, write_step
-from flowmap_core.velocity.dynamical import gather_blocks
+from flowmap_pipeline.runner.job import Json, Output, run
+from flowmap_pipeline.runner.stages import on_files
+from flowmap_pipeline.stages.gather_dynamics import gather_dynamics
 
 
-def main(steps: list[Path], fits: list[Path], settings: Settings, out: Output) -> None:
-    with write_step(out, "gather_dynamics", settings) as step:
-        gather_blocks(Steps(*steps), [Steps(fit) for fit in fits], step, settings["velocity"])
+def main(steps: list[Path], settings: Json, out: Output) -> None:
+    on_files(gather_dynamics, steps, settings, out)
 
 
 if __name__ == "__main__":

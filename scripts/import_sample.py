@@ -2,17 +2,19 @@
 
 from pathlib import Path
 
-from flowmap_core.inputs.sample import import_sample
-from flowmap_core.job import Output, Settings, run
+from flowmap_pipeline.runner.job import Json, Output, run
+from flowmap_pipeline.settings.model import Input
+from flowmap_pipeline.stages.import_sample import import_sample
 
 
-def main(sample: Settings, settings: Settings, out: Output) -> None:
+def main(sample: Json, settings: Json, out: Output) -> None:
     adata = import_sample(
         sample["name"],
         Path(sample["path"]),
         metadata=sample["metadata"] and Path(sample["metadata"]),
         suspension=sample["suspension"],
-        settings=settings["input"],
+        settings=Input(**settings["input"]),
+        fixed=sample["fixed"],
     )
     adata.write_h5ad(out, convert_strings_to_categoricals=False)
 

@@ -2,23 +2,20 @@
 
 from pathlib import Path
 
-from flowmap_core.job import Output, Settings, run
-from flowmap_core.preprocess.cohort import preprocess
-from flowmap_core.preprocess.samples import SampleCounts
-from flowmap_core.store import write_step
+from flowmap_pipeline.runner.job import Json, Output, run
+from flowmap_pipeline.runner.stages import on_files
+from flowmap_pipeline.stages.preprocess.stage import preprocess
 
 
 def main(
     counts: list[Path],
-    rows: list[Settings],
-    settings: Settings,
+    rows: list[Json],
+    settings: Json,
     out: Output,
     tables: list[Output],
     threads: int = 1,
 ) -> None:
-    samples = [SampleCounts(path, row) for path, row in zip(counts, rows, strict=True)]
-    with write_step(out, "preprocess", settings, tables) as step:
-        preprocess(samples, step, settings, threads)
+    on_files(preprocess, counts, settings, out, tables, rows=rows, threads=threads)
 
 
 if __name__ == "__main__":

@@ -2,14 +2,13 @@
 
 from pathlib import Path
 
-from flowmap_core.job import Output, Settings, run
-from flowmap_core.steps.project import project_into_embedding
-from flowmap_core.store import Steps, write_step
+from flowmap_pipeline.runner.job import Json, Output, run
+from flowmap_pipeline.runner.stages import on_files
+from flowmap_pipeline.stages.project_velocities import project_velocities
 
 
-def main(steps: list[Path], settings: Settings, out: Output) -> None:
-    with write_step(out, "project_velocities", settings) as step:
-        project_into_embedding(Steps(*steps), step, settings)
+def main(steps: list[Path], settings: Json, out: Output) -> None:
+    on_files(project_velocities, steps, settings, out)
 
 
 if __name__ == "__main__":

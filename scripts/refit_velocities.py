@@ -2,14 +2,13 @@
 
 from pathlib import Path
 
-from flowmap_core.job import Output, Settings, run
-from flowmap_core.steps.refit import refit_velocities
-from flowmap_core.store import Steps, write_step
+from flowmap_pipeline.runner.job import Json, Output, run
+from flowmap_pipeline.runner.stages import on_files
+from flowmap_pipeline.stages.refit_velocities.stage import refit_velocities
 
 
-def main(steps: list[Path], settings: Settings, out: Output, tables: list[Output]) -> None:
-    with write_step(out, "refit_velocities", settings, tables) as step:
-        refit_velocities(Steps(*steps), step, settings)
+def main(steps: list[Path], settings: Json, out: Output, tables: list[Output]) -> None:
+    on_files(refit_velocities, steps, settings, out, tables)
 
 
 if __name__ == "__main__":

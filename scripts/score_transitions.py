@@ -2,16 +2,15 @@
 
 from pathlib import Path
 
-from flowmap_core.job import Output, Settings, run
-from flowmap_core.steps.transitions import score_spaces
-from flowmap_core.store import Steps, write_step
+from flowmap_pipeline.runner.job import Json, Output, run
+from flowmap_pipeline.runner.stages import on_files
+from flowmap_pipeline.stages.score_transitions import score_transitions
 
 
 def main(
-    steps: list[Path], settings: Settings, out: Output, tables: list[Output], threads: int = 1
+    steps: list[Path], settings: Json, out: Output, tables: list[Output], threads: int = 1
 ) -> None:
-    with write_step(out, "score_transitions", settings, tables) as step:
-        score_spaces(Steps(*steps), step, settings, threads)
+    on_files(score_transitions, steps, settings, out, tables, threads=threads)
 
 
 if __name__ == "__main__":

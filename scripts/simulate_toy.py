@@ -1,7 +1,7 @@
 """Simulate one sample of the toy cohort."""
 
-from flowmap_core.job import Output, run
-from flowmap_core.simulate import toy_sample
+from flowmap_pipeline.runner.job import Output, run
+from flowmap_pipeline.stages.simulate_toy import toy_sample
 
 
 def main(number: int, condition: str, seed: int, out: Output) -> None:

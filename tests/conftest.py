@@ -1,3 +1,4 @@
+import fcntl
 import os
 from pathlib import Path
 
@@ -18,8 +19,13 @@ def shared_data():
 @pytest.fixture(scope="session")
 def toy_run(tmp_path_factory):
     """The folder in which the default toy run was made. Tests must leave it as it is."""
-    folder = tmp_path_factory.mktemp("toy")
-    snakemake(folder)
+    base = tmp_path_factory.getbasetemp()
+    folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "toy"
+    folder.mkdir(exist_ok=True)
+    with (folder.parent / "toy.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)  # the workers share one run
+        if not (folder / "results/cohorts/all/report.html").exists():
+            snakemake(folder)
     return folder
 
 

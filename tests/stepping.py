@@ -5,9 +5,9 @@ from functools import cache
 
 from running import ROOT
 
-from flowmap_core.plan.config import load_config
-from flowmap_core.simulate import draw_cells, make_tissue
-from flowmap_core.store import Steps
+from flowmap_pipeline.settings.reading import load_settings
+from flowmap_pipeline.stages.simulate_toy import draw_cells, make_tissue
+from flowmap_pipeline.store.reading import Steps
 
 TO_VELOCITY = ("estimate_velocity",)
 TO_REFIT = (*TO_VELOCITY, "refit_velocities")
@@ -32,12 +32,13 @@ class Analysis:
     """
 
     def __init__(self, folder, samples, sheet=None, **config):
-        self.folder, self.settings = folder, load_config(config)
+        self.folder, self.settings = folder, load_settings(config).model_dump()
         folder.mkdir(exist_ok=True)
         counts, rows = [], []
         for number, (name, adata) in enumerate(samples.items()):
             row = {key: values[number] for key, values in (sheet or {}).items()}
             source = {"name": name, "path": folder / f"{name}.h5ad", "suspension": "cell"}
+            source["fixed"] = list(row)
             adata.write_h5ad(source["path"])
             counts.append(folder / f"{name}.counts.h5ad")
             source["metadata"] = row.pop("metadata", None)
@@ -61,7 +62,8 @@ class Analysis:
     def run_dynamics(self):
         blocks = range(self.settings["velocity"]["jobs"])
         fits = [self.call("fit_dynamics", block, block=block) for block in blocks]
-        self.files.append(self.call("gather_dynamics", fits=fits))
+        self.files += fits
+        self.files.append(self.call("gather_dynamics"))
         return self
 
     @property

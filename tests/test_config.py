@@ -1,15 +1,18 @@
+import numpy as np
 import pytest
 import yaml
 from running import ROOT
 
-from flowmap_core.errors import InputError
-from flowmap_core.plan.config import load_config
+from flowmap_pipeline.errors import InputError
+from flowmap_pipeline.settings.model import Settings
+from flowmap_pipeline.settings.reading import load_settings
+from flowmap_pipeline.settings.writing import HEADER, defaults
 
 DEFAULTS = yaml.safe_load((ROOT / "config/config.yaml").read_text())
 
 
 def test_a_partial_section_keeps_the_other_defaults():
-    config = load_config({"velocity": {"mode": "dynamical"}, "genes": None})
+    config = load_settings({"velocity": {"mode": "dynamical"}, "genes": None}).model_dump()
     assert config == DEFAULTS | {"velocity": DEFAULTS["velocity"] | {"mode": "dynamical"}}
 
 
@@ -25,10 +28,13 @@ def test_a_partial_section_keeps_the_other_defaults():
         ("genes", "keep", "Ins2", ["Ins2"]),
         ("velocity", "mode", "Dynamical", "dynamical"),
         ("embedding", "dimensions", "3", 3),
+        ("input", "labels", "null", None),
+        ("input", "sample", "False", False),
+        ("genes", "keep", np.array(["Ins2"]), ["Ins2"]),
     ],
 )
 def test_values_as_people_and_the_command_line_write_them(section, key, given, meant):
-    value = load_config({section: {key: given}})[section][key]
+    value = load_settings({section: {key: given}}).model_dump()[section][key]
     assert (value, type(value)) == (meant, type(meant))
 
 
@@ -37,19 +43,19 @@ def test_values_as_people_and_the_command_line_write_them(section, key, given, m
 )
 def test_tau_must_be_a_positive_number(tau):
     with pytest.raises(InputError, match=r"transitions.tau: .* Give a positive number"):
-        load_config({"transitions": {"tau": tau}})
+        load_settings({"transitions": {"tau": tau}})
 
 
 def test_all_faults_are_reported_at_once_with_the_likely_key():
     with pytest.raises(InputError) as caught:
-        load_config(
+        load_settings(
             {"tau": 1, "Seed": 1, "velocity": {"mode": "fast"}, "graph": {"n_neighbours": 9}}
         )
     for part in [
         "mean transitions.tau?",
         "mean seed?",
         "mean graph.n_neighbors?",
-        "'fast' is not one",
+        "velocity.mode: 'fast' cannot be used: it should be 'deterministic', 'stochastic' or",
     ]:
         assert part in str(caught.value)
 
@@ -61,3 +67,9 @@ def test_every_key_is_documented():
             [f"{section}.{name}" for name in value] if isinstance(value, dict) else [section]
         ):
             assert f"`{key}`" in manual
+
+
+def test_the_written_defaults_are_those_of_the_classes():
+    assert (ROOT / "config/config.yaml").read_text() == HEADER + defaults(), "run: make settings"
+    assert set(Settings.model_json_schema()["properties"]) == set(DEFAULTS)
+    assert load_settings(DEFAULTS) == Settings()

@@ -12,11 +12,12 @@ from scipy.spatial.distance import cdist, pdist
 from flowmap_core import plots
 from flowmap_core.maths import grid
 from flowmap_core.plots import style
-from flowmap_core.steps import figures
-from flowmap_core.store import Steps
+from flowmap_pipeline.settings.model import Figures
+from flowmap_pipeline.stages.draw_flow import draw_flow
+from flowmap_pipeline.stages.draw_scores import draw_scores
+from flowmap_pipeline.store.reading import Steps
 
 LABEL = "</script><img src=x onerror=alert(1)> $a_{ β"
-SETTINGS = {"genes": [], "fade_unsupported": True}
 
 
 def axes(**options):
@@ -113,16 +114,13 @@ def test_one_and_three_dimensions_are_drawn(toy):
     assert len(ax.collections[1].get_segments()) > 30
 
 
-def test_a_label_is_drawn_as_it_is_in_every_figure(toy, tmp_path):
+def test_a_label_is_drawn_as_it_is_in_every_figure(toy):
     toy.obs["clusters"] = toy.obs["clusters"].cat.rename_categories({"Late A": LABEL})
     table = toy.uns["flowmap"]["tables"]["condition_comparison"]
     table["cluster"] = table["cluster"].replace("Late A", LABEL)
-    toy.write_h5ad(tmp_path / "edited.h5ad")
-    data, without = Steps(tmp_path / "edited.h5ad"), []
-    for name, figure in [
-        *figures.flow_figures(data, SETTINGS),
-        *figures.score_figures(data, SETTINGS),
-    ]:
+    data, without = Steps(toy), []
+    for name, draw in (draw_flow(data, Figures()) | draw_scores(data, Figures())).items():
+        figure = draw()
         figure.draw_without_rendering()
         if not any(LABEL.replace("$", r"\$") in text.get_text() for text in figure.findobj(Text)):
             without.append(name)

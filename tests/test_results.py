@@ -110,3 +110,21 @@ def test_scvelo_and_cellrank_take_the_file_unchanged(toy, tmp_path):
     scv.tl.velocity_embedding(toy, basis="umap")
     assert np.median(np.vecdot(unit(ours), unit(toy.obsm["velocity_umap"]))) > 0.9
     toy.write_h5ad(tmp_path / "again.h5ad")
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_the_calls_that_the_manual_shows_work_on_one_condition(toy):
+    one = toy[toy.obs["condition"] == "control"].copy()
+    bars = scv.pl.proportions(one, show=False)[1].patches
+    plt.close("all")
+    totals = one.obs[["flowmap_spliced_counts", "flowmap_unspliced_counts"]]
+    shares = (totals.iloc[:, 0] / totals.sum(axis=1)).groupby(one.obs["clusters"]).mean()
+    assert sorted(bar.get_width() for bar in bars[:6]) == pytest.approx(sorted(shares), abs=1e-4)
+    assert np.ptp(shares) > 0.01
+
+    scv.tl.velocity_graph(one, n_jobs=1, show_progress_bar=False)
+    scv.tl.velocity_pseudotime(one)
+    assert one.obs["velocity_pseudotime"].corr(one.obs["true_time"], method="spearman") > 0.8
+    kernel = cr.kernels.VelocityKernel(one)
+    kernel.compute_transition_matrix(softmax_scale=4, n_jobs=1, show_progress_bar=False)
+    np.testing.assert_allclose(kernel.transition_matrix.sum(1), 1)

@@ -2,7 +2,7 @@ import csv
 
 import pandas as pd
 
-from flowmap_core.tsv import write_tables
+from flowmap_pipeline.store.tsv import write_tables
 
 
 def test_text_cannot_act_as_a_formula_or_break_a_row(tmp_path):

@@ -8,7 +8,7 @@ import h5py
 import numpy as np
 import pandas as pd
 import pytest
-from running import snakemake
+from running import ROOT, snakemake
 from stepping import simulated
 
 PRESENTATION = {"assemble", "draw_scores", "write_report", "flowmap"}
@@ -45,7 +45,7 @@ def test_a_change_reruns_only_what_depends_on_it(toy_run, setting, rules):
 @pytest.mark.parametrize(
     ("setting", "message"),
     [
-        ("transitions={tau: 0}", "transitions.tau: 0 is less than or equal to the minimum of 0"),
+        ("transitions={tau: 0}", "transitions.tau: '0' cannot be used: it should be greater"),
         ("velocity={mdoe: dynamical}", "no such key. Did you mean velocity.mode?"),
         ("samples=absent.tsv", "absent.tsv"),
     ],
@@ -129,3 +129,24 @@ def test_pancreas_flows_from_progenitors_to_alpha_and_beta(tmp_path, shared_data
     assert "Pre-endocrine" in path.clusters and path.action < 0.1 * path.reverse_action
     genes = pd.read_csv(tmp_path / paths.replace("paths", "path_genes"), sep="\t", index_col="gene")
     assert genes.loc["Ins2", "step_60"] > 10 * genes.loc["Ins2", "step_0"]
+
+
+def test_an_edit_to_the_code_reruns_what_could_use_it(tmp_path):
+    for name in ("flowmap_core", "workflow", "scripts", "envs", "config"):
+        shutil.copytree(ROOT / name, tmp_path / name, ignore=shutil.ignore_patterns("__pycache__"))
+    counts, copy = "results/samples/control1/counts.h5ad", ["-s", tmp_path / "workflow/Snakefile"]
+    snakemake(tmp_path, counts, *copy)
+
+    def after_editing(name):
+        with (tmp_path / name).open("a") as file:
+            file.write("\n# edited\n")
+        printed = snakemake(tmp_path, "--dry-run", "--printshellcmds", *copy)
+        return re.search(r"CODE=(\w+) .*draw_scores", printed)[1], printed.count(
+            "rule import_sample:"
+        )
+
+    drawing, imports = after_editing("config/config.yaml")
+    assert imports == 5
+    redrawing, imports = after_editing("flowmap_core/plots/diagnostics.py")
+    assert imports == 5 and redrawing != drawing
+    assert after_editing("workflow/flowmap_pipeline/runner/launch.py")[1] == 6

@@ -39,18 +39,6 @@ def moderated_p_values(
     return (2 * special.stdtr(prior + freedom, -t).min(1) * difference.shape[1]).clip(max=1)
 
 
-def q_values(p_values: np.ndarray) -> np.ndarray:
-    """Benjamini-Hochberg false discovery rates.
-
-    >>> q_values(np.array([0.04, 0.01, 0.5]))
-    array([0.06, 0.03, 0.5 ])
-    """
-    order = np.argsort(-p_values)
-    q = np.empty(len(order))
-    q[order] = np.minimum.accumulate(p_values[order] * len(order) / np.arange(len(order), 0, -1))
-    return q
-
-
 def agreement(
     flows: np.ndarray, variances: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

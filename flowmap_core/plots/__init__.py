@@ -1,4 +1,4 @@
-"""Plots of a loaded ``flowmap.h5ad``. Each draws on `ax`, or on a new figure, and returns it."""
+"""Plots of a result, or of an annotated object. Each draws on `ax` or a new one, and returns it."""
 
 from flowmap_core.plots.diagnostics import (
     best_cosines,

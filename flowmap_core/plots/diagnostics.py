@@ -6,16 +6,18 @@ import numpy as np
 from anndata import AnnData
 from matplotlib.axes import Axes
 
-from flowmap_core.keys import SPACES, conditions, diagnostic
 from flowmap_core.maths.arrays import capped_sample, ratio
+from flowmap_core.maths.groups import conditions
 from flowmap_core.plots import flow, style
+from flowmap_core.plots.view import view
+from flowmap_core.result import SPACES, Key, Table
 
 SPACE_COLOURS = dict(zip(SPACES, ["#0072B2", "#E69F00", "#009E73"], strict=True))
 
 
 def spline_r2(adata: AnnData, *, ax: Axes | None = None) -> Axes:
     """Held-out R2 of the velocity genes. Values below 0 are counted at 0."""
-    axes, r2 = style.axes_for(ax), adata.uns["flowmap"]["spline"]["r2"]
+    axes, r2 = style.axes_for(ax), Key.SPLINE.of(adata)["r2"]
     axes.stairs(*np.histogram(np.clip(r2, 0, 1), 25, (0, 1)), fill=True, color="#0072B2")
     axes.set(
         title=f"Spline fit, median R² {np.nanmedian(r2):.2f}", xlabel="held-out R²", ylabel="genes"
@@ -23,10 +25,11 @@ def spline_r2(adata: AnnData, *, ax: Axes | None = None) -> Axes:
     return axes
 
 
-def tangent_share(adata: AnnData, *, ax: Axes | None = None) -> Axes:
+def tangent_share(adata: AnnData, *, ax: Axes | None = None, basis: str | None = None) -> Axes:
     """The share of each cell's velocity that the embedding can show."""
+    adata = view(adata, basis=basis)
     axes, cells = style.axes_for(ax), capped_sample(adata.n_obs, style.MOST_POINTS, 0)
-    share = adata.obs[diagnostic("tangent_share")].to_numpy()[cells]
+    share = Key.TANGENT_SHARE.of(adata).to_numpy()[cells]
     size = np.clip(10_000 / len(cells), 1, 12)
     look = {"s": size, "vmin": 0, "vmax": 1, "linewidths": 0, "rasterized": True}
     points = axes.scatter(*flow.plane(adata)[0][cells].T, c=share, **look)
@@ -38,7 +41,8 @@ def tangent_share(adata: AnnData, *, ax: Axes | None = None) -> Axes:
 
 def best_cosines(adata: AnnData, *, ax: Axes | None = None) -> Axes:
     """How well each cell's best neighbour lines up with its velocity, in each space."""
-    values = {space: adata.obs[diagnostic("best_cosine", space)] for space in SPACES}
+    adata = view(adata)
+    values = {name: space.measure("best_cosine").of(adata) for name, space in SPACES.items()}
     axes = cumulative(ax, values)
     axes.axvspan(-1, 0, color="#eeeeee", zorder=0)
     axes.text(-0.5, 0.45, "every neighbour\nis opposed", ha="center", color="#555555", size=8)
@@ -48,12 +52,12 @@ def best_cosines(adata: AnnData, *, ax: Axes | None = None) -> Axes:
 
 def score_entropy(adata: AnnData, *, ax: Axes | None = None) -> Axes:
     """How evenly each cell's scores are spread over its neighbours, in each space."""
-    values = {}
+    adata, values = view(adata), {}
     for space in SPACES:
-        most = np.log(adata.obs[diagnostic("neighbours", space)].clip(1))
-        values[space] = ratio(adata.obs[diagnostic("entropy", space)], most)
+        most = np.log(SPACES[space].measure("neighbours").of(adata).clip(1))
+        values[space] = ratio(SPACES[space].measure("entropy").of(adata), most)
     axes = cumulative(ax, values)
-    title = f"Spread of scores, tau = {adata.uns['flowmap']['tau']:g}"
+    title = f"Spread of scores, tau = {Key.TAU.of(adata):g}"
     axes.set(title=title, xlabel="entropy (0: one neighbour, 1: uniform)", xlim=(0, 1))
     return axes
 
@@ -71,7 +75,7 @@ def cumulative(ax: Axes | None, values: dict[str, Any]) -> Axes:
 
 def rule_comparison(adata: AnnData, *, ax: Axes | None = None) -> Axes:
     """How much of a cell's score moves at half and twice tau, and under the other rules."""
-    axes, table = style.axes_for(ax), adata.uns["flowmap"]["tables"]["transition_rules"]
+    axes, table = style.axes_for(ax), Table.TRANSITION_RULES.of(adata)
     for number, space in enumerate(SPACES):
         rows = table[table["space"] == space][1:]  # the first row is the rule in use
         place = np.arange(len(rows)) + 0.27 * (number - 1)
@@ -93,8 +97,9 @@ def cluster_flows(
     fade: bool = True,
 ) -> Axes:
     """The score from each cluster to each other one, less what uniform scores would give."""
+    adata = view(adata)
     axes, cells = style.axes_for(ax), style.cells_of(adata, condition)
-    table = adata.uns["flowmap"]["tables"]["cluster_flows"]
+    table = Table.CLUSTER_FLOWS.of(adata)
     table = table[(table["space"] == space) & (table["source"] != table["target"])]
     limit = np.max(table["excess"].abs().to_numpy(), initial=1e-3)
     table = table[table["condition"] == conditions(adata.obs)[cells[0]]]
@@ -117,7 +122,7 @@ def cluster_flows(
     note = "" if solid.all() else " (faded: flow not supported)"
     axes.set(xlabel="to", ylabel=f"from{note}", aspect="equal", ylim=(len(labels), 0))
     axes.set_title(style.literal(condition or ""))
-    tau = adata.uns["flowmap"]["tau"]
+    tau = Key.TAU.of(adata)
     label = f"score above uniform\n({space} space, tau = {tau:g})".replace("genes", "gene")
     axes.figure.colorbar(mesh, ax=axes, shrink=0.6, label=label)
     return axes

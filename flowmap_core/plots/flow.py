@@ -10,10 +10,11 @@ from matplotlib.collections import LineCollection, PolyCollection
 from matplotlib.colors import ListedColormap, Normalize
 from matplotlib.lines import Line2D
 
-from flowmap_core.keys import diagnostic
 from flowmap_core.maths.arrays import capped_sample, ratio, unit
 from flowmap_core.maths.grid import Streamline, apart, label_places, streamlines, to_grid
 from flowmap_core.plots import style
+from flowmap_core.plots.view import COLOUR, view
+from flowmap_core.result import Key, Table, Verdict
 
 SUPPORT: dict[str, Any] = {
     "cmap": ListedColormap([style.FADED, style.INK]),
@@ -51,7 +52,7 @@ class Scene:
 
 
 def stream(
-    adata: AnnData, *, ax: Axes | None = None, condition: str | None = None, **options: bool
+    adata: AnnData, *, ax: Axes | None = None, condition: str | None = None, **options: Any
 ) -> Axes:
     """Streamlines, wider where the flow is faster.
 
@@ -61,6 +62,7 @@ def stream(
         Which condition to draw. A cohort with several must name one.
     **options
         ``fade=False`` draws unsupported flow like the rest. ``legend=False`` omits the legend.
+        `color` names a column of obs or a gene, and `basis` an embedding in obsm that has arrows.
     """
     scene = set_scene(adata, ax, condition, **options)
     lines, widths, heads = strokes(scene.Z, scene.U, scene.solid, scene.extent, scene.speed)
@@ -85,7 +87,7 @@ def strokes(
 
 
 def grid_arrows(
-    adata: AnnData, *, ax: Axes | None = None, condition: str | None = None, **options: bool
+    adata: AnnData, *, ax: Axes | None = None, condition: str | None = None, **options: Any
 ) -> Axes:
     """The mean arrow at each point of a grid that has cells near it. Options as for `stream`."""
     scene = set_scene(adata, ax, condition, **options)
@@ -97,7 +99,7 @@ def grid_arrows(
 
 
 def cell_arrows(
-    adata: AnnData, *, ax: Axes | None = None, condition: str | None = None, **options: bool
+    adata: AnnData, *, ax: Axes | None = None, condition: str | None = None, **options: Any
 ) -> Axes:
     """The arrows of single cells, chosen far enough apart to be read. Options as for `stream`."""
     scene = set_scene(adata, ax, condition, **options)
@@ -113,10 +115,13 @@ def flow_3d(
     condition: str | None = None,
     fade: bool = True,
     legend: bool = True,
+    color: str | None = None,
+    basis: str | None = None,
 ) -> Axes:
     """Cells and arrows in a 3-D embedding. `ax` must have the "3d" projection."""
+    adata = view(adata, color=color, basis=basis)
     ax, cells = style.axes_for(ax, projection="3d"), style.cells_of(adata, condition)
-    Z, U = np.asarray(adata.obsm["X_umap"]), np.asarray(adata.obsm["velocity_umap"])
+    Z, U = np.asarray(Key.EMBEDDING.of(adata)), np.asarray(Key.ARROWS.of(adata))
     ax.computed_zorder = False  # keeps the arrows in front of the cells
     style.draw_cells(ax, adata, Z, cells, size=0.4)
     extent = np.ptp(Z, axis=0).max()
@@ -145,13 +150,20 @@ def flow_3d(
 
 
 def flow_difference(
-    adata: AnnData, first: str, second: str, *, ax: Axes | None = None, legend: bool = True
+    adata: AnnData,
+    first: str,
+    second: str,
+    *,
+    ax: Axes | None = None,
+    legend: bool = True,
+    color: str | None = None,
+    basis: str | None = None,
 ) -> Axes:
     """In each cluster, the mean arrow of condition `second` less that of `first`."""
-    ax = style.axes_for(ax)
+    adata, ax = view(adata, color=color, basis=basis), style.axes_for(ax)
     Z, U = plane(adata)
     centres = draw_map(ax, adata, Z, np.arange(adata.n_obs))
-    table = adata.uns["flowmap"]["tables"]["condition_comparison"]
+    table = Table.CONDITION_COMPARISON.of(adata)
     table = table[table[["condition_a", "condition_b"]].isin([first, second]).all(axis=1)]
     sides = [style.cells_of(adata, name) for name in (first, second)]
     labels = adata.obs["clusters"].to_numpy()
@@ -168,8 +180,14 @@ def flow_difference(
 
 
 def set_scene(
-    adata: AnnData, ax: Axes | None, condition: str | None, fade: bool = True, legend: bool = True
+    adata: AnnData,
+    ax: Axes | None,
+    condition: str | None,
+    fade: bool = True,
+    legend: bool = True,
+    **choices: str | None,
 ) -> Scene:
+    adata = view(adata, **choices)
     axes, cells = style.axes_for(ax), style.cells_of(adata, condition)
     Z, U = plane(adata)
     draw_map(axes, adata, Z, cells)
@@ -182,7 +200,7 @@ def set_scene(
 
 def plane(adata: AnnData) -> tuple[np.ndarray, np.ndarray]:
     """The first two axes of the embedding and of its arrows. One axis is spread into a band."""
-    Z, U = (np.asarray(adata.obsm[key], float) for key in ("X_umap", "velocity_umap"))
+    Z, U = (np.asarray(key.of(adata), float) for key in (Key.EMBEDDING, Key.ARROWS))
     if Z.shape[1] > 1:
         return Z[:, :2], U[:, :2]
     band = np.random.default_rng(0).uniform(0, np.ptp(Z) / 5, len(Z))
@@ -203,13 +221,16 @@ def draw_map(ax: Axes, adata: AnnData, Z: np.ndarray, cells: np.ndarray) -> dict
         style.palette(adata),
     )
     present = np.unique(clusters.codes[cells])
-    for code in present:
+    if COLOUR in adata.obs:  # the colours and the legend no longer stand for clusters
+        colours = [style.FADED] * len(names)
+    marked = present[: 0 if COLOUR in adata.obs and names != list(clusters.categories) else None]
+    for code in marked:
         patch = {"boxstyle": "round,pad=0.15", "fc": "#ffffffd9", "ec": colours[code], "lw": 0.8}
         look: dict[str, Any] = {"ha": "center", "va": "center", "size": NAME_POINTS, "zorder": 5}
         x, y = places[code]
         ax.text(x, y, style.literal(names[code]), bbox=patch, in_layout=False, **look)
-    leaders = list(np.stack([anchors, places], axis=1)[present])
-    inks = [colours[code] for code in present]
+    leaders = list(np.stack([anchors, places], axis=1)[marked])
+    inks = [colours[code] for code in marked]
     ax.add_collection(LineCollection(leaders, colors=inks, linewidths=0.8, zorder=0.5))
     low = np.minimum(low, (places - 0.6 * sizes).min(0))
     high = np.maximum(high, (places + 0.6 * sizes).max(0))
@@ -230,27 +251,26 @@ def name_places(adata: AnnData, Z: np.ndarray, em: float) -> tuple[np.ndarray, .
 
 
 def caption(ax: Axes, adata: AnnData, cells: np.ndarray, condition: str | None) -> None:
-    none = was_tested(adata) and not adata.obs[diagnostic("supported")].iloc[cells].any()
-    lines = [
-        style.literal(condition or ""),
-        "No flow is supported: do not interpret the arrows" * none,
-    ]
-    ax.set_title("\n".join(filter(None, lines)), color=ALERT if none else style.INK)
+    verdict = Verdict.of(
+        adata.obs["clusters"].cat.codes.to_numpy()[cells], supported_cells(adata, True)[cells]
+    )
+    lines = [style.literal(condition or ""), verdict.warning("the arrows")]
+    ax.set_title("\n".join(filter(None, lines)), color=style.INK if verdict.supported else ALERT)
 
 
 def was_tested(adata: AnnData) -> bool:
     """A file from before release 0.3.0 may hold flow that was not tested."""
-    return bool(adata.uns["flowmap"]["tables"]["cluster_evidence"]["tested"].any())
+    return bool(Table.CLUSTER_EVIDENCE.of(adata)["tested"].any())
 
 
 def solid_cells(adata: AnnData, fade: bool) -> np.ndarray:
     """The cells whose arrows are drawn bold."""
-    against = np.asarray(adata.obs.get(diagnostic("against_lineage"), False))
+    against = np.asarray(Key.AGAINST_LINEAGE.get(adata, False))
     return supported_cells(adata, fade) & ~(against & fade)
 
 
 def supported_cells(adata: AnnData, fade: bool) -> np.ndarray:
-    return adata.obs[diagnostic("supported")].to_numpy() | (not (fade and was_tested(adata)))
+    return Key.SUPPORTED.of(adata).to_numpy() | (not (fade and was_tested(adata)))
 
 
 def flow_key(adata: AnnData, fade: bool) -> list[Line2D]:

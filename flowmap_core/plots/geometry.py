@@ -11,20 +11,21 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from flowmap_core.keys import conditions
 from flowmap_core.maths.arrays import capped_sample, ratio
+from flowmap_core.maths.groups import conditions
 from flowmap_core.plots import flow, style
 from flowmap_core.plots.panels import panels
+from flowmap_core.result import Key
 
 MARKERS = {"sink": "o", "source": "^", "saddle": "X", "spiral": "p", "centre": "D"}
 MARKERS |= {"degenerate": "h", "end": "s"}
-MAP, GREY = (4.8, 4.2), "#d4d4d4"
+MAP = (4.8, 4.2)
 MOST_PANELS, HEAT_GENES, GRADIENT_GENES, MOST_ROWS = 18, 24, 40, 60
 
 
 def field(adata: AnnData, fitted: np.ndarray) -> Figure:
     """Streamlines of the (n, d) values of the field at the cells."""
-    smooth = AnnData(obs=adata.obs, uns=adata.uns, obsm={**adata.obsm, "velocity_umap": fitted})
+    smooth = AnnData(obs=adata.obs, uns=adata.uns, obsm={**adata.obsm, Key.ARROWS.entry: fitted})
     draws = for_conditions(adata, partial(flow.stream, smooth, legend=False))
     return panels(draws, MAP, style.cluster_key(adata) + flow.flow_key(adata, True))
 
@@ -60,7 +61,7 @@ def cell_maps(
         top, signed = np.nanpercentile(np.abs(column), 98), (column < 0).any() and not limits
         low, high = limits or (-top if signed else 0, top)
         look: Any = {"s": np.clip(30_000 / len(cells), 6, 25), "lw": 0, "rasterized": True}
-        ax.scatter(*Z[np.setdiff1d(cells, shown)].T, color=GREY, **look)
+        ax.scatter(*Z[np.setdiff1d(cells, shown)].T, color=style.GREY, **look)
         look |= {"cmap": "Spectral_r" if signed else "viridis", "vmin": low, "vmax": high}
         faded, shown = shown[~solid[shown]], shown[solid[shown]]
         ax.scatter(x[faded], y[faded], c=column[faded], **look | {"s": look["s"] / 6})

@@ -5,18 +5,22 @@ from typing import Any
 
 import numpy as np
 from anndata import AnnData
+from matplotlib import colormaps
 from matplotlib.axes import Axes
-from matplotlib.colors import to_hex, to_rgb, to_rgba_array
+from matplotlib.colors import ListedColormap, to_hex, to_rgb, to_rgba_array
 from matplotlib.lines import Line2D
 
-from flowmap_core.keys import conditions
 from flowmap_core.maths.arrays import capped_sample
+from flowmap_core.maths.groups import conditions
+from flowmap_core.plots.view import COLOUR
 
 # Okabe and Ito's colours, then three of Paul Tol's: both sets are made for colour-blind readers.
 COLOURS = ["#56B4E9", "#E69F00", "#009E73", "#CC79A7", "#0072B2", "#D55E00", "#F0E442"]
 COLOURS += ["#882255", "#999933", "#8877CC"]
 SHADES = [0.0, 0.55, -0.4, 0.3]  # further rounds of those colours, towards white or black
-INK, FADED = "#1a1a1a", "#1a1a1a68"
+INK, FADED, GREY = "#1a1a1a", "#1a1a1a68", "#d4d4d4"
+# Viridis without its darkest part, on which the flow's ink would not show.
+RAMP = ListedColormap(colormaps["viridis"](np.linspace(0.3, 1, 64)), bad=GREY)
 MOST_POINTS = 20_000
 MOST_NAMED, LONGEST_NAME = 14, 18  # beyond either, a map shows numbers that the legend explains
 
@@ -39,10 +43,10 @@ def distinct_colours(count: int) -> list[str]:
     return colours
 
 
-def palette(adata: AnnData) -> list[str]:
-    """A colour for each cluster: the user's own, if they gave any."""
-    count = len(adata.obs["clusters"].cat.categories)
-    given = list(adata.uns.get("clusters_colors", []))
+def palette(adata: AnnData, column: str = "clusters") -> list[str]:
+    """A colour for each category of an obs column: the user's own, if they gave any."""
+    count = len(adata.obs[column].cat.categories)
+    given = list(adata.uns.get(f"{column}_colors", []))
     return given if len(given) == count else distinct_colours(count)
 
 
@@ -68,11 +72,21 @@ def cells_of(adata: AnnData, condition: str | None) -> np.ndarray:
 def draw_cells(
     ax: Any, adata: AnnData, points: np.ndarray, cells: np.ndarray, *, size: float = 1.0
 ) -> None:
-    """Scatter `cells`, coloured by cluster, in an order that hides no cluster."""
+    """Scatter `cells`, coloured by cluster or as the view says, in an order that hides none."""
     cells = np.random.default_rng(0).permutation(cells[capped_sample(len(cells), MOST_POINTS, 0)])
-    colours = to_rgba_array(palette(adata), 0.6)[adata.obs["clusters"].cat.codes.to_numpy()[cells]]
-    area = size * np.clip(40_000 / len(cells), 3, 40)
-    ax.scatter(*points[cells].T, s=area, c=colours, linewidths=0, rasterized=True)
+    column = COLOUR if COLOUR in adata.obs else "clusters"
+    values, area = adata.obs[column], size * np.clip(40_000 / len(cells), 3, 40)
+    look = {"s": area, "linewidths": 0, "rasterized": True}
+    if values.dtype == "category":
+        colours = to_rgba_array([*palette(adata, column), GREY], 0.6)  # a missing value has code -1
+        ax.scatter(*points[cells].T, c=colours[values.cat.codes.to_numpy()[cells]], **look)
+        return
+    numbers = values.to_numpy(float, na_value=np.nan)
+    low, high = np.nanpercentile(numbers, [1, 99])
+    ramp = {"cmap": RAMP, "vmin": low, "vmax": high if high > low else None, "plotnonfinite": True}
+    dots = ax.scatter(*points[cells].T, c=numbers[cells], **ramp, **look)
+    name = literal(adata.uns[COLOUR])
+    ax.figure.colorbar(dots, ax=ax, location="bottom", shrink=0.5, pad=0.02, label=name)
 
 
 def map_names(adata: AnnData) -> list[str]:
@@ -84,16 +98,19 @@ def map_names(adata: AnnData) -> list[str]:
 
 
 def cluster_key(adata: AnnData, *, numbered: bool = True) -> list[Line2D]:
-    """Legend entries for the clusters."""
-    labels = adata.obs["clusters"].cat.categories
-    names = map_names(adata) if numbered else labels
+    """Legend entries for the clusters, or for the other categories that colour the cells."""
+    column = COLOUR if COLOUR in adata.obs else "clusters"
+    if adata.obs[column].dtype != "category":
+        return []
+    labels = adata.obs[column].cat.categories
+    names = map_names(adata) if numbered and column == "clusters" else labels
     texts = [
         label if name == label else f"{name}  {label}"
         for name, label in zip(names, labels, strict=True)
     ]
     return [
         Line2D([], [], marker="o", linestyle="", color=colour, label=literal(text))
-        for colour, text in zip(palette(adata), texts, strict=True)
+        for colour, text in zip(palette(adata, column), texts, strict=True)
     ]
 
 

@@ -13,7 +13,7 @@ import pytest
 from running import ROOT
 from scipy import sparse
 
-from flowmap_core.simulate import toy_sample
+from flowmap_pipeline.stages.simulate_toy import toy_sample
 
 FLOWMAP = Path(sys.executable).with_name("flowmap")
 CONDA_PREFIX = Path(os.environ.get("FLOWMAP_CONDA_PREFIX", ROOT / ".conda/envs"))

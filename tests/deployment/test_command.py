@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 import sys
 
@@ -7,9 +8,9 @@ import yaml
 from deployment.commands import call, flowmap, write_sample, write_sheet
 from running import ROOT
 
-from flowmap_core.cli.workplace import Workplace
-from flowmap_core.plan.config import load_config
-from flowmap_core.plan.resources import THREADS_VARIABLE, Scaled, most_threads
+from flowmap_pipeline.cli.workplace import Workplace
+from flowmap_pipeline.runner.resources import THREADS_VARIABLE, Scaled, most_threads
+from flowmap_pipeline.settings.reading import load_settings
 
 MODULE = """
 module flowmap:
@@ -29,7 +30,7 @@ def test_init_writes_files_that_check_accepts_once_filled_in(tmp_path):
     flowmap(tmp_path, "init", "study")
     study = tmp_path / "study"
     written = yaml.safe_load((study / "config.yaml").read_text())
-    assert written == load_config({"samples": "samples.tsv"})
+    assert written == load_settings({"samples": "samples.tsv"}).model_dump()
     assert "exists already" in flowmap(study, "init", succeeds=False)
 
     write_sample(study / "a.h5ad")
@@ -108,6 +109,8 @@ def test_the_workflow_is_a_module_of_another(tmp_path, source):
     (tmp_path / "config.json").write_text(json.dumps({"flowmap": {"outdir": "theirs"}, "own": 1}))
     command = [sys.executable, "-m", "snakemake", "--configfile", "config.json", "--cores", 1]
     assert "flowmap_write_report" in call(tmp_path, *command, "--dry-run", "flowmap_all")
+    planned = call(tmp_path, *command, "--dry-run", "flowmap_geometry")
+    assert "fates.png" in re.search(r"rule flowmap_write_report:\n\s+input: (.*)", planned)[1]
     call(tmp_path, *command, "mine")
     assert (tmp_path / "copy.h5ad").stat().st_size
 

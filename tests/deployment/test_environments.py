@@ -6,7 +6,7 @@ import pytest
 from deployment.commands import USE_CONDA, call
 from running import ROOT
 
-from flowmap_core.plan.code import script_command
+from flowmap_pipeline.runner.code import script_command
 
 pytestmark = pytest.mark.deployment
 
@@ -15,6 +15,7 @@ import runpy, sys
 for script in sys.argv[1:]:
     runpy.run_path(script)
 """
+EMBEDS = ["embed", "embed_with_velocity"]
 RULE = """
 rule:
     output: touch("{name}.done")
@@ -36,13 +37,15 @@ def test_each_environment_imports_its_scripts_even_the_optional_ones(tmp_path):
     rules = "".join(path.read_text() for path in (ROOT / "workflow/rules").glob("*.smk"))
     scripts = {}
     for choices, used in re.findall(r"(?s)conda:(.*?)threads:.*?script=script(.*?)\n", rules):
-        paths = [str(ROOT / f"scripts/{name}.py") for name in re.findall(r'"(\w+)"', used)]
+        paths = [
+            str(ROOT / f"scripts/{name}.py") for name in re.findall(r'"(\w+)"', used) or EMBEDS
+        ]
         for name in re.findall(r"envs/(\w+)", choices):
             scripts.setdefault(name, []).extend(paths)
     assert set(scripts) == {path.stem for path in ROOT.glob("envs/*.yaml")}
 
     (tmp_path / "load.py").write_text(LOAD_SCRIPTS)
-    *launch, _ = script_command("embed", in_conda=True)
+    *launch, _ = script_command("embed", draws=False, in_conda=True)
     with (tmp_path / "Snakefile").open("w") as file:
         for name, paths in scripts.items():
             environment, words = str(ROOT / f"envs/{name}.yaml"), [*launch, "load.py", *paths]

@@ -7,12 +7,12 @@ import pytest
 from deployment.commands import call, wait_for
 from running import ROOT
 
-from flowmap_core import launch
-from flowmap_core.job import ENGINE_VARIABLE
+from flowmap_pipeline.runner import launch
+from flowmap_pipeline.runner.job import ENGINE_VARIABLE
 
 SCRIPT = """
 import os, time
-from flowmap_core.job import Output, run
+from flowmap_pipeline.runner.job import Output, run
 
 def main(out: Output) -> None:
     out.write_text("half")
@@ -25,7 +25,7 @@ run(main)
 def job(folder, then):
     (folder / "script.py").write_text(SCRIPT.format(then=then))
     words = ["script.py", "--out", "out.txt", "--log", "job.log"]
-    return [sys.executable, "-P", ROOT / "flowmap_core/launch.py", *words]
+    return [sys.executable, "-P", launch.__file__, ROOT / "flowmap_core", *words]
 
 
 def test_a_killed_job_leaves_a_note_and_no_output_and_its_rerun_tidies_up(tmp_path):

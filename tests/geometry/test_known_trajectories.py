@@ -9,9 +9,9 @@ from stepping import TO_ARROWS, Analysis, simulated
 
 from flowmap_core import geometry as geo
 from flowmap_core import transition_scores
-from flowmap_core.steps.geometry import fates
-from flowmap_core.steps.geometry.paths import default_pairs
-from flowmap_core.steps.spline import read_spline
+from flowmap_pipeline.stages.fit_spline import read_spline
+from flowmap_pipeline.stages.geometry import fates
+from flowmap_pipeline.stages.geometry.paths import default_pairs
 
 
 @pytest.mark.parametrize(

@@ -13,13 +13,14 @@ from scipy.spatial import KDTree
 from scipy.stats import spearmanr
 from stepping import TO_VELOCITY, Analysis
 
-from flowmap_core.errors import InputError
-from flowmap_core.plan.config import load_config
-from flowmap_core.simulate import FORK, make_tissue, toy_sample
-from flowmap_core.steps.embed_with_velocity import embed_with_velocity
-from flowmap_core.steps.geometry.analyses import ANALYSES
-from flowmap_core.steps.geometry.cohort import Cohort
-from flowmap_core.store import Steps, write_step
+from flowmap_core.result import Key
+from flowmap_pipeline.errors import InputError
+from flowmap_pipeline.runner.stages import in_memory
+from flowmap_pipeline.settings.reading import load_settings
+from flowmap_pipeline.stages.embed_with_velocity import embed_with_velocity
+from flowmap_pipeline.stages.geometry.analyses import ANALYSES, DRAW
+from flowmap_pipeline.stages.simulate_toy import FORK, make_tissue, toy_sample
+from flowmap_pipeline.store.reading import Steps
 
 GEOMETRY = "results/cohorts/all/geometry"
 
@@ -37,15 +38,15 @@ def table(folder, name):
 
 
 def settings(**options):
-    return load_config({"geometry": options})
+    return load_settings({"geometry": options})
 
 
-def analyse(folder, tmp_path, name, **options):
+def analyse(folder, name, **options):
     cohort = (folder / GEOMETRY).parent
-    data = Steps(cohort / "flowmap.h5ad", *(cohort / "steps/geometry").glob("*.h5"))
-    with write_step(tmp_path / "step.h5", name, {}) as step:
-        ANALYSES[name](Cohort(data), step, settings(**options)).draw()
-    return step.tables[name]
+    steps = [cohort / "flowmap.h5ad", *(cohort / "steps/geometry").glob("*.h5")]
+    data = Steps(*steps, in_memory(ANALYSES[name], steps, settings(**options)))
+    DRAW[name](data.annotations())
+    return data[Key.TABLES / name]
 
 
 def test_the_default_run_has_no_geometry(toy_run):
@@ -63,11 +64,11 @@ def test_every_analysis_has_a_table_a_figure_and_a_section(folder):
         assert all(path.with_name(name).stat().st_size for name in names)
 
 
-def test_one_table_brings_only_its_own_sections_to_the_report(tmp_path):
-    targets = [f"{GEOMETRY}/fixed_points.tsv", "results/cohorts/all/report.html"]
-    plan = snakemake(tmp_path, "--dry-run", *targets)
-    inputs = re.search(r"rule write_report:\n\s+input: (.*)", plan)[1]
-    assert re.findall(r"(\w+)\.json", inputs) == ["field", "fixed_points"]
+def test_an_analysis_that_was_run_stays_in_the_report(tmp_path):
+    (tmp_path / GEOMETRY).mkdir(parents=True)
+    (tmp_path / GEOMETRY / "fixed_points.json").touch()
+    inputs = re.search(r"rule write_report:\n\s+input: (.*)", snakemake(tmp_path, "--dry-run"))[1]
+    assert re.findall(r"(\w+)\.png", inputs) == ["fixed_points"]
 
 
 def test_control_flow_ends_in_both_fates(folder):
@@ -77,8 +78,13 @@ def test_control_flow_ends_in_both_fates(folder):
 
 def test_steering_is_found_at_the_fork_and_led_by_genes_of_one_lineage(folder, toy):
     cells = table(folder, "curvature_cells").assign(time=toy.obs["true_time"].to_numpy())
-    sharpest = cells.query("condition == 'control'").nlargest(30, "resolved_steering")
-    assert FORK < sharpest["time"].median() < FORK + 0.2
+    cells = cells.query("condition == 'control'")
+    at_fork = cells["time"].between(FORK, FORK + 0.2)
+    # Not the very largest values: where the UMAP kinks, a few cells can show as much.
+    assert (
+        cells["resolved_steering"][at_fork].median()
+        > 2 * cells["resolved_steering"][~at_fork].median()
+    )
     first, second = make_tissue("fork", genes=300, depth=2500, seed=0).spliced
     of_one_lineage = pd.Series((first != second).any(0), [f"gene{n}" for n in range(300)])
     chance = of_one_lineage[toy.var_names[toy.var["velocity_genes"]]].mean()
@@ -115,14 +121,14 @@ def test_pseudotime_and_fates_follow_the_truth(folder, toy):
 
 def test_paths_between_cells_stay_within_their_condition(folder, toy, tmp_path):
     control = toy.obs.query("condition == 'control'")["true_time"]
-    paths = analyse(folder, tmp_path, "paths", paths=[[control.idxmin(), control.idxmax()]])
-    assert paths["opposition"][0] < 0.1 and "not in this condition" in paths["note"][1]
+    paths = analyse(folder, "paths", paths=[[control.idxmin(), control.idxmax()]])
+    assert paths["opposition"].iloc[0] < 0.1 and "not in this condition" in paths["note"].iloc[1]
 
 
 @pytest.mark.parametrize("option", [{"paths": [["Late A", "Late C"]]}, {"fates": ["Late C"]}])
 def test_an_unknown_name_is_refused(folder, tmp_path, option):
     with pytest.raises(InputError, match="called Late C"):
-        analyse(folder, tmp_path, *option, **option)
+        analyse(folder, *option, **option)
 
 
 def test_cells_of_another_depth_with_fewer_genes_return_to_their_places(folder, toy, tmp_path):
@@ -130,7 +136,7 @@ def test_cells_of_another_depth_with_fewer_genes_return_to_their_places(folder, 
     layers = {name: 3 * np.asarray(some.layers[name]) for name in ("Ms", "velocity")}
     new = ad.AnnData(obs=some.obs[[]], var=some.var[[]], layers=layers)
     new.write_h5ad(tmp_path / "new.h5ad")
-    placed = analyse(folder, tmp_path, "placement", new_cells=str(tmp_path / "new.h5ad"))
+    placed = analyse(folder, "placement", new_cells=str(tmp_path / "new.h5ad"))
     assert (placed["cluster"] == "Late A").mean() > 0.9 and placed["fits"].all()
     errors = np.linalg.norm(placed[["umap_1", "umap_2"]] - some.obsm["X_umap"], axis=1)
     assert np.median(errors) < 0.05 * np.ptp(toy.obsm["X_umap"])
@@ -138,14 +144,14 @@ def test_cells_of_another_depth_with_fewer_genes_return_to_their_places(folder, 
     del new.layers["Ms"]
     new.write_h5ad(tmp_path / "bare.h5ad")
     with pytest.raises(InputError, match="no layer called Ms"):
-        analyse(folder, tmp_path, "placement", new_cells=str(tmp_path / "bare.h5ad"))
+        analyse(folder, "placement", new_cells=str(tmp_path / "bare.h5ad"))
 
 
 def test_independent_cells_of_the_same_tissue_fit_and_land_at_their_times(folder, toy, tmp_path):
     samples = {f"s{n}": toy_sample(n, treated=False, seed=0) for n in (97, 98, 99)}
     data = Analysis(tmp_path, samples).run(*TO_VELOCITY).data
     ad.AnnData(var=data.var[[]], layers={"Ms": data["layers/Ms"]}).write_h5ad(tmp_path / "new.h5ad")
-    placed = analyse(folder, tmp_path, "placement", new_cells=str(tmp_path / "new.h5ad"))
+    placed = analyse(folder, "placement", new_cells=str(tmp_path / "new.h5ad"))
     beside = KDTree(toy.obsm["X_umap"]).query(placed[["umap_1", "umap_2"]])[1]
     assert spearmanr(toy.obs["true_time"].iloc[beside], data.obs["true_time"])[0] > 0.98
     assert placed["fits"].mean() > 0.9
@@ -155,18 +161,16 @@ def test_foreign_cells_are_flagged_and_leave_the_others_as_they_are(folder, toy,
     Ms = np.asarray(toy.layers["Ms"])[:600]
     Ms[200:] = 2 * Ms[200:, np.random.default_rng(0).permutation(toy.n_vars)]
     ad.AnnData(var=toy.var[[]], layers={"Ms": Ms / 4}).write_h5ad(tmp_path / "new.h5ad")
-    placed = analyse(folder, tmp_path, "placement", new_cells=str(tmp_path / "new.h5ad"))
+    placed = analyse(folder, "placement", new_cells=str(tmp_path / "new.h5ad"))
     assert placed["fits"].tolist() == [True] * 200 + [False] * 400
 
 
 @pytest.mark.parametrize(
     ("option", "recorded"), [("velocity_embedding", "velocity"), ("refine", "refined")]
 )
-def test_an_embedding_made_with_velocities_says_so(toy_cohort, toy, tmp_path, option, recorded):
-    data = Steps(*(toy_cohort / f"steps/{name}.h5" for name in ("preprocess", "velocity", "refit")))
-    with write_step(tmp_path / "embedding.h5", "embed", {}) as step:
-        embed_with_velocity(data, step, settings(**{option: True}))
-    result = Steps(tmp_path / "embedding.h5")
+def test_an_embedding_made_with_velocities_says_so(toy_cohort, toy, option, recorded):
+    steps = [toy_cohort / f"steps/{name}.h5" for name in ("preprocess", "velocity", "refit")]
+    result = Steps(in_memory(embed_with_velocity, steps, settings(**{option: True})))
     assert result.uns["flowmap"]["embedding"] == recorded
     Z = result["obsm/X_umap"]
     assert np.isfinite(Z).all() and not np.allclose(Z, toy.obsm["X_umap"])

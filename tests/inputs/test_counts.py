@@ -8,10 +8,10 @@ from inputs import writers as w
 from inputs.writers import BARCODES, A, S, U, assert_counts, load
 from scipy import sparse
 
-from flowmap_core.errors import InputError
-from flowmap_core.inputs.droplets import knee, looks_unfiltered
-from flowmap_core.inputs.genes import gene_table
-from flowmap_core.inputs.scale import is_normalised
+from flowmap_pipeline.errors import InputError
+from flowmap_pipeline.inputs.droplets import knee, looks_unfiltered
+from flowmap_pipeline.inputs.gene_names import gene_names
+from flowmap_pipeline.inputs.scale import is_normalised
 
 rng = np.random.default_rng(0)
 MEANS = rng.lognormal(-0.5, 1.5, 300) * rng.lognormal(0, 0.4, (100, 1))
@@ -196,7 +196,7 @@ def test_repeated_barcodes_get_a_unique_index(tmp_path):
     ],
 )
 def test_symbols_and_ids(index, columns, symbols, ids):
-    genes = gene_table(pd.DataFrame(columns, index=index))
+    genes = gene_names(pd.DataFrame(columns, index=index))
     assert list(genes["symbol"]) == symbols
     assert (list(genes["gene_id"]) if "gene_id" in genes else None) == ids
 

@@ -12,9 +12,9 @@ from inputs import writers as w
 from inputs.writers import BARCODES, IDS, SYMBOLS, A, S, U, assert_counts, load
 from scipy import sparse
 
-from flowmap_core.errors import InputError
-from flowmap_core.inputs import source
-from flowmap_core.inputs.layouts import source_files
+from flowmap_pipeline.errors import InputError
+from flowmap_pipeline.inputs import source
+from flowmap_pipeline.inputs.layouts import source_files
 
 
 @pytest.mark.parametrize("store", [np.asarray, sparse.csr_matrix, sparse.csc_matrix])
@@ -211,7 +211,7 @@ def test_start_up_needs_no_numerical_library(tmp_path):
     w.kb_nac(tmp_path / "kb")
     sheet = w.lines(tmp_path / "s.tsv", ["sample\tpath", "a\tkb"])
     code = (
-        "import sys, pathlib; from flowmap_core.inputs.sheet import read_sheet;"
+        "import sys, pathlib; from flowmap_pipeline.inputs.sheet import read_sheet;"
         f"read_sheet(pathlib.Path({str(sheet)!r}));"
         "assert not {'numpy', 'pandas', 'scipy', 'anndata'} & set(sys.modules)"
     )

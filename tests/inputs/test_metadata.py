@@ -4,8 +4,8 @@ import pytest
 from inputs import writers as w
 from inputs.writers import BARCODES, LABELS, UMAP, load
 
-from flowmap_core.errors import InputError
-from flowmap_core.inputs.barcodes import match_ids
+from flowmap_pipeline.errors import InputError
+from flowmap_pipeline.inputs.barcodes import match_ids
 
 TABLE = pd.DataFrame({"cell_type": LABELS, "UMAP_1": UMAP[:, 0], "UMAP_2": UMAP[:, 1]}, BARCODES)
 TWO_RUNS = pd.DataFrame("Singlet", BARCODES, ["DF.classifications_1", "DF.classifications_2"])

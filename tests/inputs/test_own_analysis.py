@@ -6,7 +6,7 @@ import pytest
 from inputs import writers as w
 from inputs.writers import BARCODES, LABELS, UMAP, S, U, load
 
-from flowmap_core.errors import InputError
+from flowmap_pipeline.errors import InputError
 
 ORDER = ["T cell", "Unused", "Beta", "Alpha"]
 VELOCITY = np.where(np.arange(w.GENES) == 0, np.nan, U - S / 2)
@@ -36,7 +36,7 @@ def test_labels_and_colours_are_taken_and_stale_results_are_not(analysed):
     assert list(result.obs["clusters"]) == LABELS[1:]
     assert list(result.obs["clusters"].cat.categories) == ["T cell", "Beta", "Alpha"]
     assert list(result.uns["colours"]["colours"]) == ["#000001", "#000003", "#000004"]
-    assert set(result.layers) == {"spliced", "unspliced"} and not result.obsm
+    assert set(result.layers) == {"spliced", "unspliced"} and set(result.obsm) == {"design"}
     assert set(result.uns) == {"import", "colours"} and list(result.var) == ["symbol"]
 
 

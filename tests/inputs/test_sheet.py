@@ -2,8 +2,8 @@ import pytest
 from inputs import writers as w
 from openpyxl import Workbook
 
-from flowmap_core.errors import InputError
-from flowmap_core.inputs.sheet import Sample, read_sheet
+from flowmap_pipeline.errors import InputError
+from flowmap_pipeline.inputs.sheet import Sample, read_sheet
 
 CLEAN = "sample,path,condition,Day\n007,a.h5ad,NA,1.0\nb 2,b.loom,é,03\n"
 

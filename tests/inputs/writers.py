@@ -8,7 +8,8 @@ import pandas as pd
 from anndata import AnnData
 from scipy import sparse
 
-from flowmap_core.inputs.sample import import_sample
+from flowmap_pipeline.settings.model import Input
+from flowmap_pipeline.stages.import_sample import import_sample
 
 
 def random_barcodes(n, seed):
@@ -27,7 +28,9 @@ UMAP = np.random.default_rng(2).normal(size=(CELLS, 2)).round(4)
 
 
 def load(path, metadata=None, *, name="S1", suspension="cell", **settings):
-    return import_sample(name, path, metadata=metadata, suspension=suspension, settings=settings)
+    return import_sample(
+        name, path, metadata=metadata, suspension=suspension, settings=Input(**settings)
+    )
 
 
 def assert_counts(adata, spliced, unspliced):

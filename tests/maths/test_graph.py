@@ -6,7 +6,7 @@ from sklearn.decomposition import PCA
 
 from flowmap_core.maths import pca
 from flowmap_core.maths.graph import connectivities, membership
-from flowmap_core.neighbours import nearest, nearest_in_patches, nearest_within
+from flowmap_core.maths.neighbours import nearest, nearest_in_patches, nearest_within
 
 
 @pytest.mark.parametrize("scale", [1e-6, 1, 1e6])

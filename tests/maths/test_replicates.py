@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from flowmap_core.maths.replicates import agreement, moderated_p_values, q_values
+from flowmap_core.maths.replicates import agreement, moderated_p_values
 
 
 def p_values(rng, shift, spread, replicates=4):
@@ -21,17 +21,15 @@ def test_false_positives_stay_near_their_nominal_rate(replicates, unevenness):
     spreads = 1 + 2 * unevenness * rng.lognormal(0, unevenness, (300, 12, 1))
     p = np.array([p_values(rng, 0, spread, replicates) for spread in spreads])
     assert (p < 0.05).mean() < 0.06
-    assert np.mean([(q_values(row) < 0.05).any() for row in p]) < 0.08
+    assert np.mean([(stats.false_discovery_control(row) < 0.05).any() for row in p]) < 0.08
 
 
 def test_a_real_shift_is_found_with_four_replicates():
     rng = np.random.default_rng(1)
-    assert np.mean([q_values(p_values(rng, 5, 1))[0] < 0.05 for _ in range(100)]) > 0.9
-
-
-def test_q_values_are_scipys():
-    p = np.random.default_rng(2).random(50) ** 3
-    np.testing.assert_allclose(q_values(p), stats.false_discovery_control(p))
+    assert (
+        np.mean([stats.false_discovery_control(p_values(rng, 5, 1))[0] < 0.05 for _ in range(100)])
+        > 0.9
+    )
 
 
 def test_the_odd_replicate_is_flagged_but_only_among_three_or_more():

@@ -1,11 +1,13 @@
 import os
 import shutil
+from collections import defaultdict
 
 import pytest
 from playwright.sync_api import sync_playwright
 
-from flowmap_core.report.page import render
-from flowmap_core.store import Steps
+from flowmap_pipeline.report.page import render
+from flowmap_pipeline.settings.model import Figures
+from flowmap_pipeline.store.reading import Steps
 
 
 @pytest.fixture(scope="module")
@@ -48,11 +50,11 @@ def visit(browser):
 def report_of(toy_cohort, tmp_path):
     """Writes the report of an edited copy of the toy's results."""
 
-    def write(adata, sections=(), cohort="all"):
-        adata.write_h5ad(tmp_path / "edited.h5ad")
-        settings = {"genes": [], "fade_unsupported": True}
-        data = Steps(tmp_path / "edited.h5ad")
-        page = render(data, cohort, toy_cohort / "figures", sections, settings)
+    def write(adata, cohort="all"):
+        images = defaultdict(
+            bytes, {p.stem: p.read_bytes() for p in toy_cohort.glob("figures/*.png")}
+        )
+        page = render(Steps(adata), cohort, images, Figures())
         (tmp_path / "report.html").write_text(page, encoding="utf-8")
         return tmp_path / "report.html"
 

@@ -1,15 +1,13 @@
 """The page in a browser."""
 
-import json
-import shutil
-
 import numpy as np
+import pandas as pd
 import pytest
 from matplotlib.colors import to_hex
 from scipy.special import softmax
 
 from flowmap_core.plots import style
-from flowmap_core.report import map_data
+from flowmap_pipeline.report import map_data
 
 LABEL = "</script><img src=x onerror=alert(1)> $a_{ β"
 PLOT = "Bokeh.documents[0].roots()[0]"
@@ -116,18 +114,16 @@ def test_users_text_stays_text_and_fits_a_phone(visit, report_of, toy, toy_cohor
     for key, table in tables.items():
         text = table.select_dtypes(["object", "category"]).astype(str)
         tables[key] = table.assign(**text.map(lambda value: names.get(value, value)))
-    shutil.copy(toy_cohort / "figures/stream.png", tmp_path)
-    (tmp_path / "rows.tsv").write_text(f"cluster\tvalue\n{LABEL}\t0.123456\nNA\t01\n", "utf-8")
+    tables["field"] = pd.DataFrame({"cluster": [LABEL, "NA"], "path": "01", "value": 0.123456})
     section = dict.fromkeys(["title", "summary", "how_to_read"], LABEL)
-    section |= {"figure": "stream.png", "table": "rows.tsv"}
-    (tmp_path / "section.json").write_text(json.dumps(section))
+    toy.uns["flowmap"]["sections"] = {"field": section}
 
-    page = visit(report_of(toy, [tmp_path / "section.json"], LABEL), width=390)
+    page = visit(report_of(toy, LABEL), width=390)
     assert click_cell(page, 3).startswith(LABEL)
     for part in ["h1", "#verdict", "#legend", "#colour", "#condition", "#neighbours", "#details"]:
         assert LABEL in page.text_content(part)
     cells = page.locator("#geometry td").all_text_contents()
-    assert cells == [LABEL, "0.123", "NA", "01"]
+    assert cells == [LABEL, "01", "0.123", "NA", "01", "0.123"]
     assert page.locator("img[onerror]").count() == 0
     assert page.evaluate("document.documentElement.scrollWidth") == 390
 

@@ -9,10 +9,9 @@ import pandas as pd
 import pytest
 from running import snakemake
 
-from flowmap_core.report import map_data, verdict
-from flowmap_core.report.cautions import cautions
-from flowmap_core.report.details import details
-from flowmap_core.report.page import read_section
+from flowmap_pipeline.report import map_data, verdict
+from flowmap_pipeline.report.cautions import cautions
+from flowmap_pipeline.report.details import as_given, details
 
 
 def paragraph(path):
@@ -20,14 +19,13 @@ def paragraph(path):
 
 
 def test_the_toys_verdict_is_its_simulated_truth(toy):
-    tables = toy.uns["flowmap"]["tables"]
-    control = verdict.routes(tables)[0]
+    control = verdict.routes(toy)[0]
     leads = {source: set(re.split(", | and ", to)) for source, to in control["leads"].items()}
     assert leads["Progenitor"] == {"Precursor"}
     assert leads["Precursor"] == {"Early A", "Early B"}
     assert "Late A" in leads["Early A"]
     assert control["staying"] == "Late A and Late B"
-    (finding,) = verdict.differences(tables)
+    (finding,) = verdict.differences(toy)
     assert "differs in 2 of 6 clusters" in finding.claim
     assert set(re.findall(r"(?:Early|Late) [AB]", finding.detail)) == {"Early B", "Late B"}
 
@@ -39,8 +37,8 @@ def test_where_the_flow_leads_is_read_from_the_lineage_alone(toy):
     doubted = lineage["supported"] & (lineage["source"] == "Precursor")
     lineage.loc[doubted, ["supported", "evidence"]] = False, "weak"
     del tables["cluster_flows"]
-    assert verdict.headline(evidence)[1].claim == "Flow is supported in 5 of 6 clusters."
-    for route in verdict.routes(tables):
+    assert verdict.headline(toy)[1].claim == "Flow is supported in 5 of 6 clusters."
+    for route in verdict.routes(toy):
         assert "Precursor" not in route["leads"] and "Precursor → Early A" in route["weak"]
         assert route["unsupported"] == "Precursor"
 
@@ -74,7 +72,7 @@ def test_an_untested_comparison_is_not_called_equal(toy):
     expected = verdict.Finding(
         "treated against control: not tested.", "Reason: too few replicates."
     )
-    assert verdict.differences(tables) == [expected]
+    assert verdict.differences(toy) == [expected]
 
 
 def test_each_fault_brings_its_own_caution(toy):
@@ -118,9 +116,7 @@ def test_the_funnels_end_at_what_was_analysed(toy):
 def test_a_section_shows_every_clusters_top_ranks_and_keeps_labels_whole(tmp_path):
     labels = np.repeat(["1.10", "0.12345"], 200)
     rows = pd.DataFrame({"cluster": labels, "along": 10.844, "rank": np.tile(range(1, 201), 2)})
-    rows.to_csv(tmp_path / "rows.tsv", sep="\t", index=False)
-    (tmp_path / "s.json").write_text('{"figure": "a.png", "table": "rows.tsv"}')
-    shown = read_section(tmp_path / "s.json")["shown"].text
+    shown = as_given(rows).text
     assert shown["Cluster"].tolist() == ["1.10"] * 50 + ["0.12345"] * 50
     assert set(shown["Along"]) == {"10.8"} and shown["Rank"].astype(int).max() == 50
 

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 from stepping import TO_ARROWS, Analysis
 
-from flowmap_core.errors import InputError
+from flowmap_pipeline.errors import InputError
 
 
 def awkward(rng):
@@ -37,7 +37,7 @@ def test_awkward_counts_never_crash_a_fit(tmp_path, seed):
         assert "Too few velocity genes" in str(refusal)
         return
     data = analysis.run(*TO_ARROWS[1:]).data
-    assert np.isfinite(data.layer("velocity")).all()
+    assert np.isfinite(data.layer("layers/velocity")).all()
     assert np.isfinite(data["obsm/velocity_umap"]).all()
     assert np.isfinite(analysis.table("cluster_evidence")["statistic"]).all()
     assert not analysis.table("lineage")["supported"].any()

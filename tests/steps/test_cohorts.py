@@ -6,7 +6,7 @@ from running import snakemake
 from scipy import sparse
 from stepping import TO_SPLINE, Analysis, simulated
 
-from flowmap_core.errors import InputError
+from flowmap_pipeline.errors import InputError
 
 STALLED = ("Early B", "Late B")
 

@@ -9,9 +9,9 @@ from stepping import TO_ARROWS, TO_REFIT, TO_VELOCITY, Analysis, simulated
 
 from flowmap_core.maths.arrays import unit
 from flowmap_core.plots.flow import solid_cells
-from flowmap_core.simulate import STAGES, draw_cells, make_tissue
-from flowmap_core.steps.project import against_lineage
-from flowmap_core.steps.velocities import flow_velocities
+from flowmap_pipeline.stages.project_velocities import against_lineage
+from flowmap_pipeline.stages.refit_velocities.reading import flow_velocities
+from flowmap_pipeline.stages.simulate_toy import STAGES, draw_cells, make_tissue
 
 
 def refit(folder, samples, sheet=None, **config):
@@ -166,7 +166,7 @@ def test_the_refit_can_be_turned_off_and_leaves_scvelos_results_alone(tmp_path):
     for key in ("layers/velocity", "obsm/velocity_umap_lstsq"):
         np.testing.assert_array_equal(on[key], off[key])
     assert (on["obsp/T_fwd"] != off["obsp/T_fwd"]).nnz == 0
-    np.testing.assert_array_equal(flow_velocities(off), off.layer("velocity"))
+    np.testing.assert_array_equal(flow_velocities(off), off.layer("layers/velocity"))
     assert off.var["flowmap_rate"].std() > 0 and on.var["flowmap_rate"].std() == 0
     stored, patches = on["varm/flowmap_refit"].T, on["obsm/flowmap_patches"]
     as_documented = sum(stored[column] for column in patches.T) / patches.shape[1]

@@ -1,14 +1,17 @@
+import anndata as ad
 import numpy as np
 import pandas as pd
 import pytest
 import scanpy as sc
 import scvelo as scv
 from scipy import sparse
+from scipy.spatial.distance import pdist
 from sklearn.metrics import adjusted_mutual_info_score
 from stepping import TO_ARROWS, Analysis, simulated
 
-from flowmap_core.errors import InputError
-from flowmap_core.preprocess.genes import variable_count
+from flowmap_core.maths.neighbours import nearest
+from flowmap_pipeline.errors import InputError
+from flowmap_pipeline.stages.preprocess.selection import variable_count
 
 
 def edited(adata, change):
@@ -130,6 +133,37 @@ def test_input_past_a_limit_of_size_is_refused(tmp_path, monkeypatch):
         Analysis(tmp_path / "labels", {"s": adata})
     with pytest.raises(InputError, match=r"Set genes\.n_variable to 4000 or less"):
         variable_count(5000, 10**6)
-    monkeypatch.setattr("flowmap_core.preprocess.samples.MOST_CELLS", 399)
+    monkeypatch.setattr("flowmap_pipeline.stages.preprocess.samples.MOST_CELLS", 399)
     with pytest.raises(InputError, match=r"400 cells \(400 in sample s\), and the limit is 399"):
         Analysis(tmp_path / "cells", {"s": adata})
+
+
+def test_axes_from_a_sample_of_cells_are_close_to_those_from_all(tmp_path, monkeypatch):
+    samples = {"s": simulated(1200)}
+    whole = Analysis(tmp_path / "whole", samples).data["obsm/X_pca"]
+    monkeypatch.setattr("flowmap_pipeline.stages.preprocess.counts.SURVEY_CELLS", 400)
+    data = Analysis(tmp_path / "some", samples).data
+    assert "400 random cells" in data.uns["flowmap"]["shortcuts"]["axes"]
+    assert data["obsm/X_pca"].shape == whole.shape
+    assert np.corrcoef(pdist(whole[:, :5]), pdist(data["obsm/X_pca"][:, :5]))[0, 1] > 0.99
+
+
+def test_clusters_found_in_some_cells_are_extended_to_the_rest(tmp_path, monkeypatch):
+    types = {name: simulated(300, tissue=number, seed=number) for number, name in enumerate("abc")}
+    adata = ad.concat(types, label="type", index_unique="-")
+    del adata.obs["clusters"]
+    monkeypatch.setattr("flowmap_pipeline.stages.preprocess.graph.CLUSTERED_CELLS", 300)
+    data = Analysis(tmp_path, {"s": adata}).data
+    assert "extended to the rest" in data.uns["flowmap"]["shortcuts"]["leiden"]
+    assert data.obs["clusters"].notna().all() and len(data.obs) == 900
+    assert (data.obs.groupby("clusters", observed=True)["type"].nunique() == 1).all()
+
+
+def test_a_umap_started_from_landmarks_keeps_neighbours_together(tmp_path, monkeypatch):
+    monkeypatch.setattr("flowmap_pipeline.stages.embed.MOST_WITHOUT_LANDMARKS", 500)
+    monkeypatch.setattr("flowmap_pipeline.stages.embed.LANDMARKS", (400, 400))
+    data = Analysis(tmp_path, {"s": simulated(1500, shape="line")}).run("embed").data
+    assert "landmarks" in data.uns["flowmap"]["shortcuts"]["umap"]
+    times = data.obs["true_time"].to_numpy()
+    gaps = np.abs(times[nearest(data["obsm/X_umap"], 10)[0]] - times[:, None]).mean(1)
+    assert np.median(gaps) < 0.03 and np.quantile(gaps, 0.99) < 0.12  # at random, 0.33

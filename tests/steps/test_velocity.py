@@ -5,12 +5,13 @@ from scipy import sparse
 from scvelo.tools.velocity import Velocity
 from stepping import TO_ARROWS, TO_REFIT, TO_VELOCITY, Analysis, simulated
 
-from flowmap_core.errors import InputError
 from flowmap_core.maths.graph import connectivities
-from flowmap_core.neighbours import nearest
-from flowmap_core.steps.tables import gene_table
-from flowmap_core.velocity import dynamical, estimate
-from flowmap_core.velocity.steady_state import Neighbourhoods
+from flowmap_core.maths.neighbours import nearest
+from flowmap_pipeline.errors import InputError
+from flowmap_pipeline.stages import fit_dynamics as dynamical
+from flowmap_pipeline.stages.assemble import gene_table
+from flowmap_pipeline.stages.estimate_velocity import stage as estimate
+from flowmap_pipeline.stages.estimate_velocity.steady_state import Neighbourhoods
 
 
 def direct_scvelo(data, mode):
@@ -55,7 +56,9 @@ def test_ratios_from_a_sample_of_cells_are_close_to_those_from_all(tmp_path, mon
     genes = data.var["velocity_genes"].to_numpy()
     assert (genes == reference.var["velocity_genes"]).mean() > 0.95
     assert (
-        np.median(gene_correlations(data.layer("velocity"), reference.layers["velocity"][:, genes]))
+        np.median(
+            gene_correlations(data.layer("layers/velocity"), reference.layers["velocity"][:, genes])
+        )
         > 0.99
     )
 
@@ -72,7 +75,7 @@ def test_dynamical_velocities_are_scvelos_whatever_the_blocks(tmp_path):
     )
     np.testing.assert_allclose(data.var["fit_gamma"], reference.var["fit_gamma"], 1e-3)
     np.testing.assert_allclose(
-        data.layer("velocity"), reference.layers["velocity"][:, genes], 1e-3, 1e-3
+        data.layer("layers/velocity"), reference.layers["velocity"][:, genes], 1e-3, 1e-3
     )
     result = analysis.run(*TO_ARROWS[1:]).data
     assert result.uns["flowmap"]["arrows"] == "as given" and "varm/flowmap_refit" not in result
@@ -85,7 +88,7 @@ def test_dynamical_rates_from_a_sample_of_cells_give_similar_velocities(tmp_path
     analysis = Analysis(tmp_path, {"s": simulated(900, genes=30)}, velocity=settings)
     data = analysis.run(*TO_VELOCITY).run_dynamics().data
     full = direct_scvelo(data, "dynamical").layers["velocity"][:, data.var["velocity_genes"]]
-    assert np.nanmedian(gene_correlations(data.layer("velocity"), full)) > 0.9
+    assert np.nanmedian(gene_correlations(data.layer("layers/velocity"), full)) > 0.9
 
 
 def test_too_few_velocity_genes_is_an_error_and_not_a_lower_threshold(tmp_path):
@@ -103,7 +106,7 @@ def test_imported_velocities_are_used_as_given_and_noise_is_not_supported(tmp_pa
     data = analysis.run(*TO_REFIT).data
     used = adata.var_names.get_indexer(data.var.index[data.var["velocity_genes"]])
     assert used.min() == 50
-    np.testing.assert_array_equal(data.layer("velocity"), given[:, used])
+    np.testing.assert_array_equal(data.layer("layers/velocity"), given[:, used])
     evidence = analysis.table("cluster_evidence")
     assert evidence["tested"].all() and not evidence["supported"].any()
     assert not analysis.table("lineage")["supported"].any()
@@ -120,7 +123,9 @@ def test_no_small_sparse_or_tied_counts_crash_the_steady_state_fit(mode, seed):
     spliced[:, rng.random(genes) < 0.1] = 1
     graph = connectivities(*nearest(rng.normal(size=(cells, 2)), 5))
     counts = map(sparse.csc_matrix, (spliced, unspliced))
-    fit = Neighbourhoods(graph).fit(*counts, mode=mode, min_r2=0.01)
+    fit = Neighbourhoods(graph).fit(
+        *counts, min_r2=0.01, stochastic=mode != "deterministic", adjusted=mode == "dynamical"
+    )
     assert fit.selected.shape == (genes,) and not (fit.selected & fit.degenerate).any()
     assert np.isfinite(fit.velocity).all() and (fit.velocity[:, fit.selected].std(0) > 0).all()
 
@@ -129,7 +134,7 @@ def test_a_gene_that_stops_scvelo_is_dropped_and_leaves_the_others_as_they_were(
     adata = simulated(200, genes=20)
     spliced, unspliced = (adata.layers[name].tocsc() for name in ("spliced", "unspliced"))
     model = Neighbourhoods(connectivities(*nearest(adata.obs[["true_time"]].to_numpy(), 15)))
-    usual = model.fit(spliced, unspliced, mode="stochastic", min_r2=0.01)
+    usual = model.fit(spliced, unspliced, 0.01, stochastic=True)
     bad, compute = np.flatnonzero(usual.selected)[2], Velocity.compute_stochastic
 
     def failing(self, **options):
@@ -138,7 +143,7 @@ def test_a_gene_that_stops_scvelo_is_dropped_and_leaves_the_others_as_they_were(
         compute(self, **options)
 
     monkeypatch.setattr(Velocity, "compute_stochastic", failing)
-    fit = model.fit(spliced, unspliced, mode="stochastic", min_r2=0.01)
+    fit = model.fit(spliced, unspliced, 0.01, stochastic=True)
     assert np.flatnonzero(fit.degenerate).tolist() == [bad]
     np.testing.assert_array_equal(fit.selected, usual.selected & ~fit.degenerate)
     np.testing.assert_allclose(fit.gamma[fit.selected], usual.gamma[fit.selected], 1e-5)

@@ -8,19 +8,21 @@ from pathlib import Path
 from snakemake.exceptions import WorkflowError
 from snakemake.settings.types import DeploymentMethod
 
-# A checkout uses its own package. A wheel, or a module fetched from Git, uses the installed one.
+# A checkout uses its own packages. A wheel, or a module fetched from Git, uses the installed ones.
 CHECKOUT = Path(str(workflow.current_basedir)).resolve().parents[1]
 if (CHECKOUT / "flowmap_core").is_dir():
-    sys.path.insert(0, str(CHECKOUT))
+    sys.path[:0] = [str(CHECKOUT), str(CHECKOUT / "workflow")]
 
-from flowmap_core.errors import InputError
-from flowmap_core.job import ENGINE_VARIABLE
-from flowmap_core.launch import find_writable_caches
-from flowmap_core.plan import lock, summary
-from flowmap_core.plan.code import script_command
-from flowmap_core.plan.resources import Scaled as scaled
-from flowmap_core.plan.resources import most_threads
-from flowmap_core.plan.run import Run
+from flowmap_pipeline.errors import InputError
+from flowmap_pipeline.runner import lock, summary
+from flowmap_pipeline.runner.code import script_command
+from flowmap_pipeline.runner.job import ENGINE_VARIABLE
+from flowmap_pipeline.runner.launch import find_writable_caches
+from flowmap_pipeline.runner.optional import Optional
+from flowmap_pipeline.runner.resources import Scaled as scaled
+from flowmap_pipeline.runner.resources import most_threads
+from flowmap_pipeline.runner.run import Run
+from flowmap_pipeline.stages import ANALYSIS, GEOMETRY, STAGES, in_use
 
 
 @contextmanager
@@ -37,6 +39,8 @@ with without_traceback():
 
 SAMPLE = RUN.outdir / "samples/{sample}"
 COHORT = RUN.outdir / "cohorts/{cohort}"
+USED = [stage.name for stage in in_use(ANALYSIS, RUN.settings)]
+OPTIONAL = Optional(in_use(GEOMETRY, RUN.settings), on_node=workflow.remote_exec)
 THREADS = most_threads(workflow.resource_settings.cores, on_node=workflow.remote_exec)
 os.environ[ENGINE_VARIABLE] = str(os.getpid())
 find_writable_caches()  # on a cluster node, for the second Snakemake that this one starts
@@ -48,20 +52,20 @@ wildcard_constraints:
     block=r"\d+",
 
 
-def script(name):
-    """The words that start a script. They hold a digest of its code, so an edit reruns it."""
+def script(name, stage=None):
+    """The words that start a script. They hold a digest of the code, so an edit reruns it."""
     in_conda = DeploymentMethod.CONDA in workflow.deployment_settings.deployment_method
-    words = script_command(name, in_conda=in_conda)
+    words = script_command(name, draws=STAGES[stage or name].draws, in_conda=in_conda)
     return lambda wildcards: words
 
 
-def settings(*keys):
+def settings(stage):
     """A function, because Snakemake would take the braces in a JSON string for wildcards."""
-    return lambda wildcards: RUN.settings(*keys)
+    return lambda wildcards: RUN.settings_of(stage)
 
 
-def tables(*names):
-    return [COHORT / "tables" / f"{name}.tsv" for name in names]
+def tables(stage):
+    return [COHORT / "tables" / f"{name}.tsv" for name in STAGES[stage].tables]
 
 
 def every_cohort(patterns):

@@ -7,7 +7,7 @@ rule compare_conditions:
         spline=rules.fit_spline.output.step,
     output:
         step=COHORT / "steps/comparison.h5",
-        tables=tables("condition_comparison", "sample_agreement"),
+        tables=tables("compare_conditions"),
     log:
         COHORT / "logs/compare_conditions.log",
     conda:
@@ -18,7 +18,7 @@ rule compare_conditions:
         runtime=scaled(10, 0.01),
     params:
         script=script("compare_conditions"),
-        settings=settings("seed"),
+        settings=settings("compare_conditions"),
     shell:
         "{params.script:q} --steps {input:q} --settings {params.settings:q}"
         " --out {output.step:q} --tables {output.tables:q} --log {log:q}"

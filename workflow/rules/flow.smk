@@ -16,7 +16,7 @@ rule fit_spline:
         runtime=scaled(10, 0.01),
     params:
         script=script("fit_spline"),
-        settings=settings("seed", "spline"),
+        settings=settings("fit_spline"),
     shell:
         "{params.script:q} --steps {input:q} --settings {params.settings:q}"
         " --out {output.step:q} --log {log:q}"
@@ -42,7 +42,7 @@ rule project_velocities:
         runtime=scaled(10, 0.01),
     params:
         script=script("project_velocities"),
-        settings=settings("seed"),
+        settings=settings("project_velocities"),
     shell:
         "{params.script:q} --steps {input:q} --settings {params.settings:q}"
         " --out {output.step:q} --log {log:q}"
@@ -57,13 +57,7 @@ rule score_transitions:
         projection=rules.project_velocities.output.step,
     output:
         step=COHORT / "steps/transitions.h5",
-        tables=tables(
-            "cluster_flows",
-            "sample_flows",
-            "transition_rules",
-            "space_agreement",
-            "expected_transitions",
-        ),
+        tables=tables("score_transitions"),
     log:
         COHORT / "logs/score_transitions.log",
     conda:
@@ -74,7 +68,7 @@ rule score_transitions:
         runtime=scaled(10, 0.01),
     params:
         script=script("score_transitions"),
-        settings=settings("seed", "transitions"),
+        settings=settings("score_transitions"),
     shell:
         "{params.script:q} --steps {input:q} --settings {params.settings:q}"
         " --out {output.step:q} --tables {output.tables:q} --threads {threads} --log {log:q}"

@@ -1,38 +1,40 @@
-from flowmap_core.plan.geometry import analyses, sections
+from flowmap_pipeline.runner.optional import files
 
-ANALYSES = analyses(GEOMETRY)
-
-geometry_sections = lambda wildcards: sections(
-    ANALYSES,
-    RUN.outdir / "cohorts" / wildcards.cohort,
-    workflow.dag_settings.targets if workflow.dag_settings else [],
-)
-
-for name, analysis in ANALYSES.items():
+for stage in OPTIONAL.stages:
 
     rule:
         name:
-            f"geometry_{name}"
+            stage.name
         input:
             steps=[*rules.project_velocities.input, rules.project_velocities.output.step],
-            earlier=[ANALYSES[other].outputs(COHORT)["step"] for other in analysis.reads],
-            transitions=rules.score_transitions.output.step if analysis.reads_transitions else [],
+            earlier=[files(each, COHORT)["step"] for each in GEOMETRY if stage.follows(each)],
+            transitions=(
+                rules.score_transitions.output.step
+                if stage.follows(STAGES["score_transitions"])
+                else []
+            ),
             # Named only so that a change to the user's file reruns the job.
-            watched=[Path(GEOMETRY["new_cells"]).expanduser()] if name == "placement" else [],
+            watched=(
+                [Path(RUN.settings.geometry.new_cells).expanduser()]
+                if "geometry.new_cells" in stage.settings
+                else []
+            ),
         output:
-            **analysis.outputs(COHORT),
+            **files(stage, COHORT),
         log:
-            COHORT / f"logs/geometry_{name}.log",
+            COHORT / f"logs/{stage.name}.log",
         conda:
-            "../../envs/cellrank.yaml" if name == "fates" else "../../envs/figures.yaml"
+            "../../envs/cellrank.yaml"
+            if stage.name == "geometry_fates"
+            else "../../envs/figures.yaml"
         threads: 1
         resources:
             mem_mb=scaled(1500, 0.5),
             runtime=scaled(10, 0.01),
         params:
-            script=script("analyse_geometry"),
-            analysis=name,
-            settings=settings("figures.dpi", *analysis.settings),
+            script=script("analyse_geometry", stage.name),
+            analysis=stage.tables[0],
+            settings=settings(stage.name),
         shell:
             "{params.script:q} --analysis {params.analysis}"
             " --steps {input.steps:q} {input.earlier:q} {input.transitions:q}"
@@ -44,5 +46,5 @@ rule geometry:
     """The default results, and every geometry analysis."""
     input:
         lambda wildcards: rules.all.input,
-        every_cohort([str(each.outputs(COHORT)["section"]) for each in ANALYSES.values()]),
+        lambda wildcards: every_cohort([files(each, COHORT)["section"] for each in OPTIONAL.ask()]),
     localrule: True

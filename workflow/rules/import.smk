@@ -17,7 +17,7 @@ rule simulate_toy:
         script=script("simulate_toy"),
         number=lambda wildcards: list(RUN.samples).index(wildcards.sample),
         condition=lambda wildcards: RUN.samples[wildcards.sample].condition,
-        seed=RUN.config["seed"],
+        seed=RUN.settings.seed,
     shell:
         "{params.script:q} --number {params.number} --condition {params.condition:q}"
         " --seed {params.seed} --out {output.counts:q} --log {log:q}"
@@ -40,7 +40,7 @@ rule import_sample:
     params:
         script=script("import_sample"),
         sample=lambda wildcards: RUN.source(wildcards.sample),
-        settings=settings("input"),
+        settings=settings("import_sample"),
     shell:
         "{params.script:q} --sample {params.sample:q} --settings {params.settings:q}"
         " --out {output.counts:q} --log {log:q}"

@@ -7,7 +7,7 @@ rule preprocess:
         ),
     output:
         step=COHORT / "steps/preprocess.h5",
-        tables=tables("sample_qc", "cell_funnel", "dropped_cells", "dropped_genes"),
+        tables=tables("preprocess"),
     log:
         COHORT / "logs/preprocess.log",
     conda:
@@ -19,17 +19,14 @@ rule preprocess:
     params:
         script=script("preprocess"),
         rows=lambda wildcards: RUN.rows(wildcards.cohort),
-        settings=settings("seed", "input", "cells", "genes", "graph"),
+        settings=settings("preprocess"),
     shell:
         "{params.script:q} --counts {input.counts:q} --rows {params.rows:q}"
         " --settings {params.settings:q} --out {output.step:q} --tables {output.tables:q}"
         " --threads {threads} --log {log:q}"
 
 
-GEOMETRY = RUN.config["geometry"]
-EMBEDDED_WITH_VELOCITY = GEOMETRY["velocity_embedding"] or GEOMETRY["refine"]
-LAYOUT_KEYS = ["spline", "geometry.smoothing", "geometry.refine", "geometry.refine_weight"]
-LAYOUT_KEYS += ["geometry.velocity_embedding", "geometry.velocity_weight"]
+EMBED = "embed" if "embed" in USED else "embed_with_velocity"
 
 
 rule embed:
@@ -38,7 +35,7 @@ rule embed:
         cells=rules.preprocess.output.step,
         # Usually nothing, so that the embedding and the velocities are made side by side.
         velocity=lambda wildcards: expand(
-            [*VELOCITY, rules.refit_velocities.output.step] if EMBEDDED_WITH_VELOCITY else [],
+            [] if EMBED == "embed" else [*VELOCITY, rules.refit_velocities.output.step],
             **wildcards,
         ),
     output:
@@ -52,8 +49,8 @@ rule embed:
         mem_mb=scaled(1000, 1),
         runtime=scaled(10, 0.01),
     params:
-        script=script("embed_with_velocity" if EMBEDDED_WITH_VELOCITY else "embed"),
-        settings=settings("seed", "embedding", *(LAYOUT_KEYS if EMBEDDED_WITH_VELOCITY else [])),
+        script=script(EMBED),
+        settings=settings(EMBED),
     shell:
         "{params.script:q} --steps {input:q} --settings {params.settings:q}"
         " --out {output.step:q} --log {log:q}"

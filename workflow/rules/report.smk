@@ -1,12 +1,17 @@
 report: "../report/workflow.rst"
 
 
+def reported(wildcards):
+    return OPTIONAL.reported(RUN.outdir / "cohorts" / wildcards.cohort)
+
+
 rule write_report:
     """Write the cohort's verdict, map, details and methods into one page."""
     input:
         steps=rules.assemble.input,
         flow=rules.draw_flow.output.figures,
-        sections=geometry_sections,
+        analyses=lambda wildcards: [each["step"] for each in reported(wildcards)],
+        images=lambda wildcards: [each["figures"][0] for each in reported(wildcards)],
     output:
         page=report(
             COHORT / "report.html",
@@ -24,9 +29,8 @@ rule write_report:
         runtime=scaled(10, 0.001),
     params:
         script=script("write_report"),
-        settings=settings("figures"),
-        sections=lambda wildcards, input: ["--sections", *input.sections] if input.sections else [],
+        settings=settings("write_report"),
     shell:
-        "{params.script:q} --steps {input.steps:q} --flow {input.flow:q} {params.sections:q}"
-        " --cohort {wildcards.cohort:q} --settings {params.settings:q} --out {output.page:q}"
-        " --log {log:q}"
+        "{params.script:q} --steps {input.steps:q} {input.analyses:q}"
+        " --figures {input.flow:q} {input.images:q} --cohort {wildcards.cohort:q}"
+        " --settings {params.settings:q} --out {output.page:q} --log {log:q}"

@@ -11,7 +11,7 @@ rule assemble:
         comparison=rules.compare_conditions.output.step,
     output:
         result=COHORT / "flowmap.h5ad",
-        tables=tables("cells", "genes"),
+        tables=tables("assemble"),
     log:
         COHORT / "logs/assemble.log",
     conda:
@@ -45,7 +45,7 @@ rule draw_flow:
         runtime=scaled(10, 0.001),
     params:
         script=script("draw_flow"),
-        settings=settings("figures"),
+        settings=settings("draw_flow"),
     shell:
         "{params.script:q} --steps {input:q} --settings {params.settings:q}"
         " --out {output.figures:q} --log {log:q}"
@@ -75,7 +75,7 @@ rule draw_scores:
         runtime=scaled(10, 0.001),
     params:
         script=script("draw_scores"),
-        settings=settings("figures"),
+        settings=settings("draw_scores"),
     shell:
         "{params.script:q} --steps {input.steps:q} --flow {input.flow:q}"
         " --settings {params.settings:q} --out {output.figures:q} --log {log:q}"

@@ -14,7 +14,7 @@ rule estimate_velocity:
         runtime=scaled(10, 0.01),
     params:
         script=script("estimate_velocity"),
-        settings=settings("seed", "velocity.mode", "velocity.min_r2"),
+        settings=settings("estimate_velocity"),
     shell:
         "{params.script:q} --steps {input:q} --settings {params.settings:q}"
         " --out {output.step:q} --threads {threads} --log {log:q}"
@@ -37,7 +37,7 @@ rule fit_dynamics:
         runtime=scaled(60, 0.02),
     params:
         script=script("fit_dynamics"),
-        settings=settings("seed", "velocity.jobs"),
+        settings=settings("fit_dynamics"),
     shell:
         "{params.script:q} --steps {input:q} --settings {params.settings:q}"
         " --out {output.step:q} --block {wildcards.block} --log {log:q}"
@@ -49,7 +49,7 @@ rule gather_dynamics:
         steps=rules.fit_dynamics.input,
         fits=expand(
             rules.fit_dynamics.output.step,
-            block=range(RUN.config["velocity"]["jobs"]),
+            block=range(RUN.settings.velocity.jobs),
             allow_missing=True,
         ),
     output:
@@ -64,15 +64,15 @@ rule gather_dynamics:
         runtime=scaled(10, 0.01),
     params:
         script=script("gather_dynamics"),
-        settings=settings("velocity.min_r2"),
+        settings=settings("gather_dynamics"),
     shell:
-        "{params.script:q} --steps {input.steps:q} --fits {input.fits:q}"
-        " --settings {params.settings:q} --out {output.step:q} --log {log:q}"
+        "{params.script:q} --steps {input:q} --settings {params.settings:q}"
+        " --out {output.step:q} --log {log:q}"
 
 
 # The step files that hold the velocities which the rest of the workflow uses.
 VELOCITY = [rules.estimate_velocity.output.step]
-if RUN.config["velocity"]["mode"] == "dynamical" and not RUN.config["input"]["velocity"]:
+if "gather_dynamics" in USED:
     VELOCITY.append(rules.gather_dynamics.output.step)
 
 
@@ -83,7 +83,7 @@ rule refit_velocities:
         velocity=VELOCITY,
     output:
         step=COHORT / "steps/refit.h5",
-        tables=tables("cluster_evidence", "lineage", "driver_genes", "driver_summary"),
+        tables=tables("refit_velocities"),
     log:
         COHORT / "logs/refit_velocities.log",
     conda:
@@ -94,7 +94,7 @@ rule refit_velocities:
         runtime=scaled(10, 0.01),
     params:
         script=script("refit_velocities"),
-        settings=settings("velocity.refit"),
+        settings=settings("refit_velocities"),
     shell:
         "{params.script:q} --steps {input:q} --settings {params.settings:q}"
         " --out {output.step:q} --tables {output.tables:q} --log {log:q}"

@@ -1,1 +1,0 @@
-"""What the workflow needs before any job starts. It imports no scientific package."""

@@ -1,0 +1,80 @@
+"""The whole analysis, in memory."""
+
+import os
+from collections.abc import Callable
+from importlib import import_module
+from typing import Any, Literal
+
+from anndata import AnnData
+
+from flowmap_core.result import Key
+from flowmap_pipeline.notebook.options import Given, chosen_settings
+from flowmap_pipeline.runner.progress import Progress
+from flowmap_pipeline.runner.resources import MOST_THREADS
+from flowmap_pipeline.runner.stages import in_memory
+from flowmap_pipeline.stages import ANALYSIS, GEOMETRY, in_use
+from flowmap_pipeline.stages.assemble import as_anndata
+from flowmap_pipeline.store.reading import Steps
+from flowmap_pipeline.store.stage import Stage
+from flowmap_pipeline.store.writing import plain
+
+
+def analyse(
+    adata: AnnData,
+    settings: Given = None,
+    *,
+    target: Literal["all", "geometry"] = "all",
+    suspension: Literal["cell", "nucleus"] = "cell",
+    progress: bool = True,
+    **sections: Any,
+) -> AnnData:
+    """Run the pipeline on `adata`, which is left as it is, and return an AnnData like flowmap.h5ad.
+
+    Parameters
+    ----------
+    adata
+        Cells with `spliced` and `unspliced` layers. Its columns `sample`, `condition` and `donor`
+        make it a cohort, and the `input` settings can name others.
+    settings, **sections
+        A dictionary or a YAML file, and single sections over it: ``transitions={"tau": 0.2}``.
+    target
+        With "geometry", the optional analyses are run too, and their tables join the others.
+    """
+    if not isinstance(adata, AnnData):
+        raise TypeError(f"analyse takes an AnnData, not a {type(adata).__name__}. Read it first.")
+    if target not in ("all", "geometry") or suspension not in ("cell", "nucleus"):
+        raise ValueError('target must be "all" or "geometry", and suspension "cell" or "nucleus"')
+    chosen = chosen_settings(settings, sections)
+    first, *stages = in_use(ANALYSIS + GEOMETRY * (target == "geometry"), chosen)
+    blocks = {"fit_dynamics": chosen.velocity.jobs}
+    jobs = [(stage, block) for stage in stages for block in range(blocks.get(stage.name, 1))]
+    offered = {"rows": [{"sample": ""}], "threads": min(available_cores(), MOST_THREADS)}
+    parts: list[Any] = []
+    with Progress(len(jobs) + 1, shown=progress) as display:
+        display.start(first.name)
+        counts = [function_of(first)("", adata, suspension=suspension, settings=chosen.input)]
+        for stage, block in jobs:
+            display.finish()
+            display.start(stage.name)
+            parts.append(
+                in_memory(function_of(stage), counts or parts, chosen, block=block, **offered)
+            )
+            counts.clear()  # only the first stage reads them
+        display.finish()
+    result = as_anndata(Steps(*parts))
+    Key.PARAMETERS.of(result).update(plain(chosen.select("figures")))  # for write_report
+    return result
+
+
+def function_of(stage: Stage) -> Callable[..., Any]:
+    """Imported on first use, so that nothing is loaded for a stage that is not run."""
+    module = import_module(
+        f"flowmap_pipeline.stages.{stage.name.replace('geometry_', 'geometry.')}"
+    )
+    if hasattr(module, "__path__"):
+        module = import_module(f"{module.__name__}.stage")
+    return getattr(module, stage.name)
+
+
+def available_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -1,0 +1,1 @@
+"""Running stages: in memory, as jobs on files, and as the workflow plans those jobs."""

@@ -1,0 +1,33 @@
+"""How a script is started, with a digest of the code so that an edit or an upgrade reruns it."""
+
+import hashlib
+import sys
+from functools import cache
+from pathlib import Path
+
+from flowmap_pipeline.runner.places import CORE, PACKAGE, ROOT
+
+# Only stages that draw may import these, which a test holds them to.
+PRESENTATION = (CORE / "plots", PACKAGE / "report")
+
+
+def script_command(name: str, *, draws: bool, in_conda: bool) -> list[str]:
+    # -I keeps PYTHONPATH and the packages in the user's home out of a rule's environment.
+    python = ["python", "-I"] if in_conda else [own_python(), "-P"]
+    files = [PACKAGE / "runner/launch.py", CORE, ROOT / "scripts" / f"{name}.py"]
+    return ["env", f"FLOWMAP_CODE={digest(draws)}", *python, *map(str, files)]
+
+
+def own_python() -> str:
+    """This Python under one name however it was started, since a changed command reruns a job."""
+    plain = Path(sys.executable).with_name("python")
+    return str(plain) if plain.exists() and plain.samefile(sys.executable) else sys.executable
+
+
+@cache
+def digest(draws: bool) -> str:
+    """Of all the code, less the plots and the report unless the stage `draws`."""
+    patterns = ("*.py", "templates/[!.]*")
+    found = {p for top in (CORE, PACKAGE, ROOT / "scripts") for n in patterns for p in top.rglob(n)}
+    used = [path for path in found if draws or not any(map(path.is_relative_to, PRESENTATION))]
+    return hashlib.sha256(b"".join(sorted(path.read_bytes() for path in used))).hexdigest()[:16]

@@ -1,0 +1,64 @@
+"""Start one of the workflow's scripts: ``python -P launch.py CORE SCRIPT [OPTION ...]``.
+
+This is run by its path, in an environment where the packages need not be installed: CORE is
+the folder of flowmap_core. It makes the settings that libraries read only when they are imported.
+"""
+
+import gc
+import os
+import runpy
+import sys
+import tempfile
+from importlib.util import module_from_spec, spec_from_file_location
+from pathlib import Path
+
+THREAD_LIMITS = [
+    f"{library}_NUM_THREADS" for library in ("MKL", "NUMBA", "NUMEXPR", "OPENBLAS")
+] + ["VECLIB_MAXIMUM_THREADS"]
+
+
+def load_package(folder: Path) -> None:
+    """Import one package alone. Its parent folder may be a site-packages full of others."""
+    spec = spec_from_file_location(folder.name, folder / "__init__.py")
+    assert spec and spec.loader
+    sys.modules[spec.name] = module_from_spec(spec)
+    spec.loader.exec_module(sys.modules[spec.name])
+
+
+def limit_threads() -> None:
+    """Hold every numerical library to the limit that the workflow engine gave OpenMP."""
+    if threads := os.environ.get("OMP_NUM_THREADS"):
+        os.environ.update(dict.fromkeys(THREAD_LIMITS, threads))
+
+
+def find_writable_caches() -> None:
+    """Move the caches of Numba, Matplotlib and Snakemake only if their usual place is read-only."""
+    for variable, usual in {"XDG_CACHE_HOME": "~/.cache", "XDG_CONFIG_HOME": "~/.config"}.items():
+        if not is_writable(Path(os.environ.get(variable) or usual).expanduser()):
+            os.environ[variable] = str(private_folder())
+
+
+def is_writable(path: Path) -> bool:
+    """Whether `path` can be written to or, if it is not there yet, created."""
+    path = path.absolute()
+    nearest = next(place for place in (path, *path.parents) if os.access(place, os.F_OK))
+    return os.access(nearest, os.W_OK)
+
+
+def private_folder() -> Path:
+    """A temporary folder that stays warm between jobs, unless someone else could write to it."""
+    folder = Path(tempfile.gettempdir(), f"flowmap-cache-{os.getuid()}")
+    folder.mkdir(mode=0o700, exist_ok=True)
+    status = folder.lstat()
+    is_private = status.st_uid == os.getuid() and not status.st_mode & 0o022
+    return folder if is_private else Path(tempfile.mkdtemp(prefix="flowmap-cache-"))
+
+
+if __name__ == "__main__":
+    gc.disable()  # imports leave no garbage, and searching them for it is slow
+    load_package(Path(sys.argv[1]))
+    load_package(Path(__file__).parents[1])
+    limit_threads()
+    find_writable_caches()
+    del sys.argv[:2]
+    runpy.run_path(sys.argv[0], run_name="__main__")

@@ -1,0 +1,86 @@
+"""The embedding: the user's own, or a UMAP of the joint neighbour graph."""
+
+import logging
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from knncolle import FindKnnResults
+from scranpy import run_umap
+
+from flowmap_core.maths.arrays import capped_sample
+from flowmap_core.result import Key
+from flowmap_pipeline.settings.model import Embedding
+from flowmap_pipeline.store.reading import Steps
+from flowmap_pipeline.store.writing import Step
+
+MOST_WITHOUT_LANDMARKS = 10_000
+LANDMARKS = (6000, 50_000)  # a tenth of the cells, within these bounds
+
+logger = logging.getLogger(__name__)
+
+
+def embed(data: Steps, step: Step, *, seed: int, embedding: Embedding) -> None:
+    step[Key.EMBEDDING] = plain_layout(data, step, seed, embedding)
+    step[Key.EMBEDDING_SOURCE] = "user" if Key.USER_EMBEDDING in data else "umap"
+
+
+def plain_layout(data: Steps, step: Step, seed: int, embedding: Embedding) -> np.ndarray:
+    if Key.USER_EMBEDDING in data:
+        return data[Key.USER_EMBEDDING]
+    points = data.neighbour_space()
+    if len(points) > MOST_WITHOUT_LANDMARKS:
+        step.shortcut("umap", "The UMAP was started from a layout of randomly chosen landmarks.")
+    neighbours = data[Key.JOINT_NEIGHBOURS], data[Key.JOINT_DISTANCES]
+    return umap(points, *neighbours, seed=seed, **dict(embedding))
+
+
+def umap(
+    points: np.ndarray,
+    indices: np.ndarray,
+    distances: np.ndarray,
+    *,
+    dimensions: int,
+    min_dist: float,
+    seed: int,
+    exact: bool = False,
+) -> np.ndarray:
+    """UMAP with Scanpy's defaults, by an implementation that needs no compiling at run time.
+
+    Unless `exact`, a large input is laid out on landmarks, by their distances in `points`. The
+    other cells start among their nearest landmarks, and then all settle together for a few epochs.
+    """
+    options = {"num_dim": dimensions, "min_dist": min_dist, "optimize_seed": seed}
+    if exact or len(points) <= MOST_WITHOUT_LANDMARKS:
+        return full_layout(points, indices, distances, options)
+    from flowmap_core.maths.neighbours import nearest  # slow to import, so not for small runs
+
+    landmarks = points[capped_sample(len(points), np.clip(len(points) // 10, *LANDMARKS), seed)]
+    logger.info("Laying out %d landmarks", len(landmarks))
+    layout = full_layout(landmarks, *nearest(landmarks, indices.shape[1]), options)
+    # A median, because a mean would strand a cell between two islands.
+    start = np.median(layout[nearest(landmarks, 3, points)[0]], axis=1)
+    start += np.random.default_rng(seed).normal(0, 0.05, start.shape)
+    logger.info("Settling all %d cells", len(points))
+    settle = {"initialize_method": "none", "num_epochs": 20, "learning_rate": 0.25}
+    return optimise(indices, distances, start, options | settle)
+
+
+def full_layout(
+    points: np.ndarray, indices: np.ndarray, distances: np.ndarray, options: Mapping[str, Any]
+) -> np.ndarray:
+    start = points[:, : options["num_dim"]]  # used if the graph has several parts
+    spectral = {
+        "initialize_seed": options["optimize_seed"],
+        "initialize_random_on_spectral_fail": False,
+        "num_epochs": int(np.clip(1_500_000 // len(points), 200, 500)),
+    }
+    return optimise(indices, distances, 10 * start / np.abs(start).max(), {**options, **spectral})
+
+
+def optimise(
+    indices: np.ndarray, distances: np.ndarray, start: np.ndarray, options: Mapping[str, Any]
+) -> np.ndarray:
+    neighbours = FindKnnResults(indices.astype(np.uint32), distances.astype(np.float64))
+    layout = run_umap(neighbours, initial_coordinates=np.array(start, float, order="C"), **options)
+    return np.ascontiguousarray(layout, np.float32)

@@ -1,0 +1,131 @@
+"""Cell quality control, with thresholds set from each sample's own cells."""
+
+import logging
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+
+from flowmap_core.maths.arrays import in_threads, ratio
+from flowmap_core.result import UNLABELLED, Key
+from flowmap_pipeline.errors import InputError
+from flowmap_pipeline.settings.model import Cells
+from flowmap_pipeline.stages.preprocess.samples import LAYERS, SampleCounts
+
+COUNT_FLOOR, GENE_FLOOR, MITO_FLOOR = 50, 10, 0.2
+SHARE_OF_MEDIAN = 0.1
+FEWEST_PER_SAMPLE = 20
+
+logger = logging.getLogger(__name__)
+
+
+def measure_cells(sample: SampleCounts, threads: int) -> pd.DataFrame:
+    """Each cell's counts, genes and mitochondrial share, and its totals over shared genes."""
+    shared = np.isin(np.arange(len(sample.var)), sample.columns)
+    mito = sample.var["symbol"].astype(str).str.match(r"(?i)(\w+_)?mt[-:]").to_numpy()
+    gene_sets = np.column_stack([shared, np.ones_like(shared), mito]).astype(np.float32)
+
+    def measure(rows: slice) -> pd.DataFrame:
+        spliced, unspliced = (sample.read(layer, rows) for layer in LAYERS)
+        s, u = spliced @ gene_sets, unspliced @ gene_sets
+        total = s + u
+        return pd.DataFrame(
+            {
+                "counts": total[:, 1],
+                "genes": np.diff(spliced.indptr),
+                "mito_share": ratio(total[:, 2], total[:, 1]),
+                "spliced_counts": s[:, 0],
+                "unspliced_counts": u[:, 0],
+            }
+        )
+
+    return pd.concat(in_threads(measure, sample.blocks(), threads), ignore_index=True)
+
+
+def thresholds(cells: pd.DataFrame, settings: Cells, *, normalised: bool) -> dict[str, float]:
+    """The configured limits, with each null replaced by one that suits these cells."""
+    mito = cells["mito_share"]
+    spread = 1.4826 * (mito - mito.median()).abs().median()
+    automatic = {
+        "min_counts": max(
+            SHARE_OF_MEDIAN * cells["counts"].median(), COUNT_FLOOR * (not normalised)
+        ),
+        "min_genes": max(SHARE_OF_MEDIAN * cells["genes"].median(), GENE_FLOOR),
+        "max_mito_share": max(mito.median() + 3 * spread, MITO_FLOOR),
+    }
+    return {
+        k: float(v)
+        for k, v in (
+            automatic | settings.model_dump(include=set(automatic), exclude_none=True)
+        ).items()
+    }
+
+
+def judge_cells(
+    sample: SampleCounts, cells: pd.DataFrame, settings: Cells, seed: int
+) -> tuple[np.ndarray, dict[str, float]]:
+    """The first reason to drop each cell ("" to keep it), and the limits that were applied."""
+    limits = thresholds(cells, settings, normalised=sample.record["normalised"])
+    faults = {
+        "too few counts": cells["counts"] < limits["min_counts"],
+        "too few genes": cells["genes"] < limits["min_genes"],
+        "high mitochondrial share": cells["mito_share"] > limits["max_mito_share"],
+        "no spliced or no unspliced counts": cells["spliced_counts"] * cells["unspliced_counts"]
+        == 0,
+        "marked as a doublet": np.asarray(sample.obs.get("doublet", False), dtype=bool),
+    }
+    reasons = np.select(list(faults.values()), list(faults), "").astype(object)
+    if sample.is_whole or len(cells) >= 2 * FEWEST_PER_SAMPLE:  # a merged file may have small ones
+        require_enough(sample, cells, reasons, limits)
+    if settings.detect_doublets:
+        passed = np.flatnonzero(reasons == "")
+        reasons[passed[detect_doublets(sample, passed, seed)]] = "detected as a doublet"
+    if settings.keep_labels:
+        other = ~np.isin(labels(sample), settings.keep_labels)
+        reasons[other & (reasons == "")] = "label not in cells.keep_labels"
+    logger.info(
+        "%s: kept %d of %d cells; %s", sample.name, (reasons == "").sum(), len(cells), limits
+    )
+    return reasons, limits
+
+
+def labels(sample: SampleCounts) -> np.ndarray:
+    given = sample.obs.get("clusters", pd.Series(None, sample.obs.index))
+    return given.astype(object).where(given.notna(), UNLABELLED).to_numpy()
+
+
+def require_enough(
+    sample: SampleCounts, cells: pd.DataFrame, reasons: np.ndarray, limits: Mapping[str, float]
+) -> None:
+    median = cells["counts"].median()
+    if median < min(COUNT_FLOOR, limits["min_counts"]):
+        raise InputError(
+            f"Sample {sample.name} is too shallow: its median cell has {median:.3g} counts, and "
+            f"velocity needs at least {limits['min_counts']:.3g}. Check that the path is a "
+            "complete count matrix of real cells, or remove the sample from the sheet."
+        )
+    kept = (reasons == "").sum()
+    if kept < FEWEST_PER_SAMPLE:
+        dropped = pd.Series(reasons[reasons != ""]).value_counts()
+        causes = "".join(f"; {count} dropped: {reason}" for reason, count in dropped.items())
+        raise InputError(
+            f"Sample {sample.name} has too few cells: {kept} of {len(cells)} pass quality control, "
+            f"and {FEWEST_PER_SAMPLE} are needed{causes}. Relax the `cells` settings, or remove "
+            "the sample from the sheet."
+        )
+
+
+def detect_doublets(sample: SampleCounts, cells: np.ndarray, seed: int) -> np.ndarray:
+    """Scrublet's call for each of `cells`, made within this sample alone."""
+    import scanpy as sc  # slow to import, and most runs never come here
+
+    counts = AnnData(sample.read(Key.SPLICED)[cells])
+    try:
+        sc.pp.scrublet(counts, use_approx_neighbors=False, random_state=seed)
+        return counts.obs["predicted_doublet"].to_numpy(bool)
+    except (ValueError, KeyError) as error:
+        raise InputError(
+            f"Scrublet could not call doublets in sample {sample.name} ({error}). It needs a few "
+            "hundred cells and genes. Supply a doublet column, or turn off cells.detect_doublets."
+        ) from error

@@ -1,0 +1,95 @@
+"""A cohort's imported samples, read in blocks of cells and lined up on the same genes."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from flowmap_core.maths.arrays import blocks
+from flowmap_core.result import Key, Place
+from flowmap_pipeline.errors import InputError
+from flowmap_pipeline.inputs.design import split_rows
+from flowmap_pipeline.inputs.gene_names import LEAST_OVERLAP, locate_genes
+from flowmap_pipeline.inputs.sheet import DESIGN
+from flowmap_pipeline.store.reading import Steps
+
+LAYERS = (Key.SPLICED, Key.UNSPLICED)
+BLOCK_CELLS = 4096
+MOST_CELLS = 2_000_000
+
+
+class SampleCounts:
+    """One sample: some or all `cells` of an import, with its row of the sheet."""
+
+    def __init__(self, store: Steps, cells: slice, row: Mapping[str, str]) -> None:
+        self.store, self.cells, self.row, self.name = store, cells, row, row["sample"]
+        self.obs, self.var = store.obs.iloc[cells], store.var
+        self.is_whole = len(self.obs) == len(store.obs)
+        self.record: dict[str, Any] = store[Key.IMPORT]
+        self.columns = np.arange(len(self.var))  # where the cohort's genes are in this sample
+
+    def blocks(self) -> list[slice]:
+        return blocks(len(self.obs), BLOCK_CELLS)
+
+    def read(self, key: Place, rows: slice = slice(None)) -> Any:
+        wanted = range(self.cells.start, self.cells.stop)[rows]
+        return self.store.matrix(key)[wanted.start : wanted.stop]
+
+
+def read_samples(imports: Steps, rows: Sequence[dict[str, str]]) -> list[SampleCounts]:
+    """The samples in each import, which has one of `rows` in the sheet."""
+    samples = []
+    for part, row in zip(imports.parts, rows, strict=True):
+        store = Steps(part, stage=imports.stage)
+        samples += [SampleCounts(store, *found) for found in split_rows(store[Key.DESIGN], row)]
+    name, count = Counter(sample.name for sample in samples).most_common(1)[0]
+    if count > 1:
+        raise InputError(
+            f"{count} inputs hold a sample called {name}. Give each sample a name of its own, or "
+            "set input.sample to false, which makes each input one sample."
+        )
+    for role in DESIGN:
+        if 0 < len(lacking := [s.name for s in samples if role not in s.row]) < len(samples):
+            raise InputError(
+                f"Some samples' cells have a {role}, but those of {', '.join(lacking)} have none. "
+                f"Give every sample's in the sheet, or set input.{role} to false."
+            )
+    return samples
+
+
+def require_size(samples: Sequence[SampleCounts]) -> None:
+    if (cells := sum(len(sample.obs) for sample in samples)) > MOST_CELLS:
+        largest = max(samples, key=lambda sample: len(sample.obs))
+        raise InputError(
+            f"The cohort has {cells:,} cells ({len(largest.obs):,} in sample {largest.name}), and "
+            f"the limit is {MOST_CELLS:,}. Split it with the sheet's `cohort` column, or subsample."
+        )
+
+
+def share_genes(samples: Sequence[SampleCounts]) -> pd.DataFrame:
+    """Point every sample at the genes that all of them have, and return those genes."""
+    first = max(samples, key=lambda sample: naming(sample.var))
+    positions = np.array([locate_genes(first.var, sample.var) for sample in samples])
+    shared = (positions >= 0).all(0)
+    if shared.sum() < LEAST_OVERLAP * min(len(sample.var) for sample in samples):
+        odd = samples[(positions >= 0).sum(1).argmin()]
+        raise InputError(
+            f"Samples {first.name} and {odd.name} name different genes: the cohort shares only "
+            f"{shared.sum()}. {first.name} has {', '.join(first.var.index[:3])}; {odd.name} has "
+            f"{', '.join(odd.var.index[:3])}. Count all samples against one reference, or put "
+            "them in separate cohorts."
+        )
+    for sample, columns in zip(samples, positions, strict=True):
+        sample.columns = columns[shared]
+    return first.var[shared].copy()
+
+
+def naming(var: pd.DataFrame) -> int:
+    """2 for genes with ids and symbols, 1 for only ids, 0 for only symbols."""
+    return (
+        1 + bool((var["symbol"].astype(str) != var["gene_id"].astype(str)).any())
+        if "gene_id" in var
+        else 0
+    )

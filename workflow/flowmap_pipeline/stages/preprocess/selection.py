@@ -1,0 +1,75 @@
+"""Choosing the genes to analyse."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+from scipy import sparse
+
+from flowmap_pipeline.errors import InputError
+from flowmap_pipeline.inputs.gene_lists import FEWEST_GENES, find_genes
+from flowmap_pipeline.settings.model import Genes
+
+USUAL_GENES = 2000
+USUAL_VALUES, MOST_VALUES = 10**9, 4 * 10**9  # in each dense layer, at four bytes a value
+
+
+def variable_count(asked: int | None, cells: int) -> int:
+    """How many variable genes to keep.
+
+    >>> variable_count(None, 500_000), variable_count(None, 10**6), variable_count(3000, 10**6)
+    (2000, 1000, 3000)
+    """
+    if asked and asked * cells > MOST_VALUES:
+        raise InputError(
+            f"{cells:,} cells by {asked:,} genes is more than the limit of {MOST_VALUES:,} values. "
+            f"Set genes.n_variable to {MOST_VALUES // cells} or less."
+        )
+    return asked or min(USUAL_GENES, USUAL_VALUES // cells)
+
+
+def shared_counts(spliced: sparse.csr_matrix, unspliced: sparse.csr_matrix) -> np.ndarray:
+    """Each gene's counts in the cells that have it both spliced and unspliced, as in scVelo."""
+    both = spliced.multiply(unspliced != 0) + unspliced.multiply(spliced != 0)
+    return np.asarray(both.sum(0, dtype=np.float64)).ravel()
+
+
+def judge_genes(
+    var: pd.DataFrame,
+    shared: np.ndarray,
+    normalised: sparse.csr_matrix,
+    settings: Genes,
+    count: int,
+    samples: Sequence[str],
+) -> np.ndarray:
+    """The reason to drop each gene, or "" to keep it.
+
+    `normalised` holds size-normalised spliced counts of some cells, to rank genes by.
+    """
+    reasons = np.full(len(var), "", dtype=object)
+    reasons[shared < settings.min_shared_counts] = "too few shared counts"
+    reasons[find_genes(var, settings.exclude, "genes.exclude")] = "in genes.exclude"
+    candidates = np.flatnonzero(reasons == "")
+    if len(candidates) < FEWEST_GENES:
+        raise InputError(
+            f"Only {len(candidates)} genes in {', '.join(samples)} have "
+            f"{settings.min_shared_counts} spliced and unspliced counts in the same cells, and "
+            f"{FEWEST_GENES} are needed. Check the unspliced counts, or lower "
+            "genes.min_shared_counts."
+        )
+    if len(candidates) > count:
+        variable = most_variable(normalised[:, candidates], count)
+        reasons[candidates[~variable]] = "not among the most variable"
+    reasons[find_genes(var, settings.keep, "genes.keep")] = ""
+    return reasons
+
+
+def most_variable(normalised: sparse.csr_matrix, count: int) -> np.ndarray:
+    """Scanpy's highly variable genes. Takes logs of `normalised` in place."""
+    import scanpy as sc  # slow to import, and a small panel never comes here
+
+    adata = AnnData(normalised)
+    sc.pp.log1p(adata)
+    table = sc.pp.highly_variable_genes(adata, n_top_genes=count, inplace=False)
+    return table["highly_variable"].to_numpy()

@@ -1,0 +1,1 @@
+"""Steps: what each stage adds, laid out like an AnnData, in memory or in an HDF5 file."""

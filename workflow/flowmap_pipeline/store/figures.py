@@ -1,0 +1,56 @@
+"""Saving figures as PNG, and as PDF with editable text."""
+
+import logging
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from io import BytesIO
+from pathlib import Path
+from typing import Any
+
+from matplotlib import font_manager, rc_context
+from matplotlib.figure import Figure
+from matplotlib.text import Text
+
+FALLBACK_FONTS = ["Noto Sans CJK JP", "Noto Sans CJK SC", "Arial Unicode MS", "Droid Sans Fallback"]
+RC: Any = {
+    "font.size": 9,
+    "axes.titlesize": 10,
+    "axes.titley": 1.0,  # saves measuring every tick label to place each title
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "pdf.fonttype": 42,  # keeps text editable
+}
+Drawing = Callable[[], Figure]
+
+logger = logging.getLogger(__name__)
+
+
+@contextmanager
+def drawn(draw: Drawing) -> Iterator[Figure]:
+    installed = {font.name for font in font_manager.fontManager.ttflist}
+    family = ["DejaVu Sans", *(name for name in FALLBACK_FONTS if name in installed)]
+    with rc_context({**RC, "font.family": family}):
+        figure = draw()
+        for text in figure.findobj(Text):
+            text.set_fontfeatures(["-liga"])  # a ligature makes a word such as "flow" hard to edit
+        yield figure
+
+
+def as_png(figure: Figure, dpi: int) -> bytes:
+    buffer = BytesIO()
+    figure.savefig(buffer, format="png", dpi=dpi, pil_kwargs={"compress_level": 2})
+    return buffer.getvalue()
+
+
+def save(draw: Drawing, png: Path, pdf: Path, dpi: int) -> None:
+    with drawn(draw) as figure:
+        png.write_bytes(as_png(figure, dpi))
+        figure.set_layout_engine(None)  # the layout is settled; the PDF need not repeat it
+        figure.savefig(pdf, dpi=dpi, metadata={"CreationDate": None})
+    logger.info("Drew %s", png.name)
+
+
+def save_all(drawings: Mapping[str, Drawing], folder: Path, dpi: int) -> None:
+    folder.mkdir(exist_ok=True)
+    for name, draw in drawings.items():
+        save(draw, folder / f"{name}.png", folder / f"{name}.pdf", dpi)
