@@ -84,6 +84,7 @@ def draw_cells(
     numbers = values.to_numpy(float, na_value=np.nan)
     low, high = np.nanpercentile(numbers, [1, 99])
     ramp = {"cmap": RAMP, "vmin": low, "vmax": high if high > low else None, "plotnonfinite": True}
+    look["alpha"] = 0.6
     dots = ax.scatter(*points[cells].T, c=numbers[cells], **ramp, **look)
     name = literal(adata.uns[COLOUR])
     ax.figure.colorbar(dots, ax=ax, location="bottom", shrink=0.5, pad=0.02, label=name)

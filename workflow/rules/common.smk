@@ -72,6 +72,10 @@ def every_cohort(patterns):
     return expand(patterns, cohort=RUN.cohorts)
 
 
+def reported(wildcards):
+    return OPTIONAL.reported(RUN.outdir / "cohorts" / wildcards.cohort)
+
+
 def prepare():
     """Refuse to start where jobs could not run safely."""
     with without_traceback():

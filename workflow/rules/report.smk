@@ -1,10 +1,6 @@
 report: "../report/workflow.rst"
 
 
-def reported(wildcards):
-    return OPTIONAL.reported(RUN.outdir / "cohorts" / wildcards.cohort)
-
-
 rule write_report:
     """Write the cohort's verdict, map, details and methods into one page."""
     input:
