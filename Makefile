@@ -1,4 +1,6 @@
-PYTHON ?= python3
+# Later releases of Python have no wheels yet for some of the libraries.
+SUPPORTED := -c 'import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 14))'
+PYTHON ?= python3 python3.13 python3.12 python3.11
 CORES ?= all
 OUTDIR ?= results
 BIN := .venv/bin
@@ -39,7 +41,13 @@ lock: .venv/.run
 		--no-header --no-annotate --output-file constraints.txt
 
 .venv/.run: pyproject.toml constraints.txt
-	$(PYTHON) -m venv .venv
+	@$(BIN)/python $(SUPPORTED) 2>/dev/null && $(BIN)/python -m pip --version >/dev/null || { \
+		for python in $(PYTHON); do \
+			$$python $(SUPPORTED) 2>/dev/null && exec $$python -m venv --clear .venv; \
+		done; \
+		echo "FlowMap needs Python 3.11, 3.12 or 3.13, and tried: $(PYTHON)." \
+			"Install one, and name it if need be: make run PYTHON=/path/to/python3.12" >&2; \
+		exit 1; }
 	$(INSTALL) .
 	touch $@
 

@@ -226,6 +226,21 @@ SPACES = {
 }
 
 
+def upstream_first(transitions: Iterable[tuple[str, str]]) -> dict[str, list[str]]:
+    """Each source's targets. A source comes after those that lead to it, as far as cycles allow.
+
+    >>> upstream_first([("b", "c"), ("b", "d"), ("a", "b")])
+    {'a': ['b'], 'b': ['c', 'd']}
+    """
+    left, order = list(transitions), {}
+    while left:
+        targets = {target for _, target in left}
+        first = next((source for source, _ in left if source not in targets), left[0][0])
+        order[first] = [target for source, target in left if source == first]
+        left = [pair for pair in left if pair[0] != first]
+    return order
+
+
 @dataclass(frozen=True)
 class Verdict:
     """Whether there is flow to interpret, as the terminal, the figures and the report word it.

@@ -52,7 +52,7 @@ def test_a_change_reruns_only_what_depends_on_it(toy_run, setting, rules):
 )
 def test_a_fault_in_the_settings_stops_the_run_before_any_job(tmp_path, setting, message):
     printed = snakemake(tmp_path, "--config", setting, succeeds=False)
-    assert message in printed and "Traceback" not in printed
+    assert message in printed and not re.search(r"Traceback|File \"|, line \d", printed)
     assert not (tmp_path / "results").exists()
 
 

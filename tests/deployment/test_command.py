@@ -8,7 +8,6 @@ import yaml
 from deployment.commands import call, flowmap, write_sample, write_sheet
 from running import ROOT
 
-from flowmap_pipeline.cli.workplace import Workplace
 from flowmap_pipeline.runner.resources import THREADS_VARIABLE, Scaled, most_threads
 from flowmap_pipeline.settings.reading import load_settings
 
@@ -72,15 +71,33 @@ def test_settings_are_layered_and_other_options_reach_snakemake(tmp_path):
     assert not (tmp_path / "there/007").exists()
 
 
-def test_an_output_folder_finds_its_records_from_anywhere(tmp_path, monkeypatch):
-    home = tmp_path / "first"
-    outdir = home / "out"
-    (outdir / ".flowmap").mkdir(parents=True)
-    Workplace(home, "out").remember()
-    monkeypatch.chdir(tmp_path)
-    assert Workplace.of(outdir) == Workplace(home, "out")
-    shutil.rmtree(home / ".snakemake")
-    assert Workplace.of(outdir) == Workplace(tmp_path, str(outdir), records_lost=True)
+def test_check_knows_the_labels_and_genes_and_is_not_content_after_a_warning(tmp_path):
+    write_sheet(tmp_path / "sheet.tsv", ("a", write_sample(tmp_path / "a.h5ad"), "all"))
+    command = ["check", "--samples", "sheet.tsv", "--config"]
+    assert "No faults found" in flowmap(tmp_path, *command, "geometry.paths=[[cell1, Late A]]")
+    printed = flowmap(
+        tmp_path, *command, "geometry.fates=[Late a]", "genes.keep=[Ins2]", succeeds=False
+    )
+    assert "Did you mean Late A?" in printed and "no gene called Ins2" in printed
+    printed = flowmap(tmp_path, *command, "figures.genes=[gene1, Ins2]", "cells.min_counts=3000")
+    assert "no gene called Ins2" in printed and re.search(r"Warning: .*too few counts", printed)
+    assert "No faults" not in printed
+
+
+@pytest.mark.parametrize("version", ["3, 9", "3, 14"])
+def test_make_refuses_an_unsupported_python_and_leaves_nothing_broken(tmp_path, version):
+    for name in ("Makefile", "pyproject.toml", "constraints.txt"):
+        shutil.copy(ROOT / name, tmp_path)
+    pretend = f"import sys; sys.version_info = ({version}); exec(sys.argv[2])"
+    (tmp_path / "other").write_text(f'#!/bin/sh\nexec {sys.executable} -c "{pretend}" "$@"\n')
+    (tmp_path / "other").chmod(0o755)
+    assert "3.11, 3.12 or 3.13" in call(tmp_path, "make", "run", "PYTHON=./other", succeeds=False)
+    assert not (tmp_path / ".venv").exists()
+
+    (tmp_path / ".venv/bin").mkdir(parents=True)
+    shutil.copy(tmp_path / "other", tmp_path / ".venv/bin/python")
+    call(tmp_path, "make", ".venv/.run", f"PYTHON=./other {sys.executable}", "INSTALL=true")
+    assert (tmp_path / ".venv/pyvenv.cfg").exists()
 
 
 def test_requests_grow_with_the_inputs_that_exist_and_with_each_attempt(tmp_path):

@@ -88,3 +88,12 @@ def test_a_full_disk_leaves_no_result_and_the_same_command_recovers(tmp_path, sm
     call(tmp_path, "mount", "-o", "remount,size=50m", small_disk)
     flowmap(small_disk, *command)
     assert ad.read_h5ad(small_disk / counts).n_obs == 300
+
+
+@needs_root
+@pytest.mark.parametrize("size", ["2m", "5m"])
+def test_a_disk_that_fills_in_a_later_job_is_named_as_the_cause(tmp_path, small_disk, size):
+    call(tmp_path, "mount", "-o", f"remount,size={size}", small_disk)
+    sheet = write_sheet(tmp_path / "sheet.tsv", ("a", write_sample(tmp_path / "a.h5ad"), "all"))
+    printed = flowmap(tmp_path, "run", "--samples", sheet, "--outdir", small_disk, succeeds=False)
+    assert "disk or your quota is full" in printed and "memory" not in printed

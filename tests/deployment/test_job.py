@@ -7,7 +7,7 @@ import pytest
 from deployment.commands import call, wait_for
 from running import ROOT
 
-from flowmap_pipeline.runner import launch
+from flowmap_pipeline.runner import launch, summary
 from flowmap_pipeline.runner.job import ENGINE_VARIABLE
 
 SCRIPT = """
@@ -73,3 +73,22 @@ def test_caches_move_only_from_a_read_only_home(tmp_path, monkeypatch, writable)
     launch.find_writable_caches()
     moved = str(tmp_path / f"flowmap-cache-{os.getuid()}")
     assert os.environ["XDG_CACHE_HOME"] == ("~/usual" if writable else moved)
+
+
+@pytest.mark.parametrize(
+    ("fault", "said"),
+    [
+        ("import absent", "No module named 'absent'"),
+        ("import ctypes; ctypes.string_at(0)", "crashed"),
+    ],
+)
+def test_a_job_that_dies_while_importing_is_explained(tmp_path, fault, said):
+    command = job(tmp_path, "pass")
+    (tmp_path / "script.py").write_text(fault)
+    call(tmp_path, *command, succeeds=False)
+    assert said in summary.message(tmp_path / "job.error", full=False)
+
+
+def test_a_job_that_dies_on_a_full_disk_is_not_said_to_lack_memory(tmp_path):
+    call(tmp_path, *job(tmp_path, "import ctypes; ctypes.string_at(0)"), succeeds=False)
+    assert "disk" in summary.message(tmp_path / "job.error", full=True)

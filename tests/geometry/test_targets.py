@@ -28,8 +28,7 @@ GEOMETRY = "results/cohorts/all/geometry"
 @pytest.fixture(scope="module")
 def folder(toy_run, tmp_path_factory):
     folder = shutil.copytree(toy_run, tmp_path_factory.mktemp("geometry") / "run", symlinks=True)
-    # The copy's paths differ from those on record, which is no reason to repeat the default run.
-    snakemake(folder, "geometry", "--rerun-triggers", "mtime")
+    snakemake(folder, "geometry")
     return folder
 
 

@@ -1,11 +1,8 @@
 import os
 import re
 import sys
-import time
-from contextlib import contextmanager
 from pathlib import Path
 
-from snakemake.exceptions import WorkflowError
 from snakemake.settings.types import DeploymentMethod
 
 # A checkout uses its own packages. A wheel, or a module fetched from Git, uses the installed ones.
@@ -14,8 +11,8 @@ if (CHECKOUT / "flowmap_core").is_dir():
     sys.path[:0] = [str(CHECKOUT), str(CHECKOUT / "workflow")]
 
 from flowmap_pipeline.errors import InputError
-from flowmap_pipeline.runner import lock, summary
 from flowmap_pipeline.runner.code import script_command
+from flowmap_pipeline.runner.engine import Supervisor
 from flowmap_pipeline.runner.job import ENGINE_VARIABLE
 from flowmap_pipeline.runner.launch import find_writable_caches
 from flowmap_pipeline.runner.optional import Optional
@@ -24,18 +21,11 @@ from flowmap_pipeline.runner.resources import most_threads
 from flowmap_pipeline.runner.run import Run
 from flowmap_pipeline.stages import ANALYSIS, GEOMETRY, STAGES, in_use
 
-
-@contextmanager
-def without_traceback():
-    try:
-        yield
-    except InputError as error:
-        raise WorkflowError(str(error)) from None
-
-
-STARTED = time.time()
-with without_traceback():
+try:
     RUN = Run(config)
+except InputError as error:
+    sys.exit(f"Error: {error}")
+Supervisor(workflow, RUN)
 
 SAMPLE = RUN.outdir / "samples/{sample}"
 COHORT = RUN.outdir / "cohorts/{cohort}"
@@ -74,15 +64,3 @@ def every_cohort(patterns):
 
 def reported(wildcards):
     return OPTIONAL.reported(RUN.outdir / "cohorts" / wildcards.cohort)
-
-
-def prepare():
-    """Refuse to start where jobs could not run safely."""
-    with without_traceback():
-        if workflow.non_local_exec:
-            RUN.check_for_cluster(RUN.outdir, [Path.cwd(), *workflow.config_settings.config_args])
-        lock.hold(RUN.outdir)
-
-
-def tell(text):
-    print(text, file=sys.stderr)

@@ -73,6 +73,9 @@ def build_parser() -> argparse.ArgumentParser:
         add_settings(parsers[command])
     for command in (demo, run):
         parsers[command].add_argument("--slurm", action="store_true", help="submit jobs to SLURM")
+        parsers[command].add_argument(
+            "--verbose", "-v", action="store_true", help="show Snakemake's own output"
+        )
     parsers[check].add_argument("--all", action="store_true", help="read every sample in full")
     parsers[plan].add_argument("--target", choices=["all", "geometry"], default="all")
     parsers[plan].add_argument("--use-conda", action="store_true", help="name environments")

@@ -5,6 +5,7 @@ import json
 import os
 import tempfile
 from argparse import Namespace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from flowmap_pipeline.errors import InputError
 from flowmap_pipeline.runner.places import SLURM_PROFILE, SNAKEFILE
 from flowmap_pipeline.runner.resources import MOST_THREADS, Scaled
 from flowmap_pipeline.runner.run import Run
+from flowmap_pipeline.runner.safekeeping import refuse_outputs_as_inputs
 
 # Each Nextflow task has a folder of its own, in which this stands for the output folder.
 TASK_OUTDIR = "results"
@@ -25,13 +27,16 @@ def plan(options: Namespace) -> None:
     if options.cores and not (options.cores.isdecimal() and int(options.cores)):
         raise InputError(f"--cores {options.cores}: give a whole number, 1 or more.")
     study = Run(given_settings(options))
-    jobs = list_jobs(study.portable_config(TASK_OUTDIR), options)
+    study.outdir = study.outdir.absolute()  # the rules are read in another folder
+    jobs = list_jobs(study.portable_config(TASK_OUTDIR), study, options)
     print(json.dumps({"outdir": str(study.outdir.absolute()), "jobs": jobs}, indent=2))
 
 
-def list_jobs(config: dict[str, Any], options: Namespace) -> list[dict[str, Any]]:
+def list_jobs(config: dict[str, Any], study: Run, options: Namespace) -> list[dict[str, Any]]:
     from snakemake.api import SnakemakeApi
     from snakemake.settings import types
+
+    from flowmap_pipeline.runner.engine import is_output
 
     use_conda = options.use_conda
     deployment = types.DeploymentSettings(
@@ -52,6 +57,7 @@ def list_jobs(config: dict[str, Any], options: Namespace) -> list[dict[str, Any]
         # Snakemake's public interface prints its graph of jobs, but does not return it. So
         # this uses private names, and pyproject.toml holds Snakemake to the releases tested.
         workflow = rules._workflow
+        refuse_outputs_as_inputs(study, partial(is_output, workflow, Path(TASK_OUTDIR)))
         workflow._prepare_dag(forceall=True, ignore_incomplete=True, lock_warn_only=True)
         workflow._build_dag()
         jobs = [describe(job, attempts, use_conda) for job in workflow.dag.jobs if job.is_shell]

@@ -1,17 +1,19 @@
 """``flowmap run`` and ``flowmap demo``: Snakemake, set up so that a rerun always recovers."""
 
+import os
 import sys
 import tempfile
-import time
 from argparse import ArgumentParser, Namespace
 from contextlib import chdir
 from pathlib import Path
 from typing import Any
 
 from flowmap_pipeline.cli.options import given_settings
-from flowmap_pipeline.cli.workplace import Workplace, write_json
 from flowmap_pipeline.errors import InputError
-from flowmap_pipeline.runner import lock, summary
+from flowmap_pipeline.runner import lock
+from flowmap_pipeline.runner.fingerprints import write_json
+from flowmap_pipeline.runner.job import BRIEF_VARIABLE
+from flowmap_pipeline.runner.launch import is_writable
 from flowmap_pipeline.runner.places import SLURM_PROFILE, SNAKEFILE
 from flowmap_pipeline.runner.run import Run
 
@@ -37,27 +39,21 @@ def start(given: dict[str, Any], options: Namespace) -> None:
         Path(arguments.directory).mkdir(parents=True, exist_ok=True)
     with chdir(arguments.directory or "."):
         study = Run(given)
-        place = Workplace.of(study.outdir)
+        # Snakemake keeps its logs in the folder that it works in, which must be writable.
+        here = is_writable(Path(".snakemake"))
+        arguments.directory = Path.cwd() if here else study.outdir.resolve()
+        config = study.portable_config(str(study.outdir) if here else ".")
         if arguments.executor not in (None, "local", "dryrun", "touch"):
-            study.check_for_cluster(place.outdir, [place.folder])
-        config = study.portable_config(place.outdir)
-        arguments.directory = place.folder
-        arguments.forceall |= place.records_lost
+            study.check_for_cluster(config["outdir"], [arguments.directory])
         if arguments.dryrun:
             with tempfile.TemporaryDirectory() as folder:
                 sys.exit(not execute(parser, arguments, config, Path(folder)))
 
         # Snakemake's own lock outlives a killed run, and does not see runs from other folders.
         arguments.nolock |= lock.hold(study.outdir)
-        if not place.records_lost:
-            place.remember()
-        started = time.time()
-        if not execute(parser, arguments, config, study.outdir.absolute() / lock.STATE):
-            sys.exit(summary.failures(study, started) or 1)
-        # Lost records are back only if results were made, which options such as --dag do not do.
-        if any(path.stat().st_mtime >= started for path in study.outdir.glob("cohorts/*/*.h5ad")):
-            place.remember()
-        print(summary.results(study), file=sys.stderr)
+        if not (options.verbose or arguments.printshellcmds):
+            os.environ[BRIEF_VARIABLE] = "1"
+        sys.exit(not execute(parser, arguments, config, study.outdir.absolute() / lock.STATE))
 
 
 def snakemake_arguments(options: Namespace) -> tuple[ArgumentParser, Namespace]:
@@ -69,8 +65,7 @@ def snakemake_arguments(options: Namespace) -> tuple[ArgumentParser, Namespace]:
     words = ["--profile", str(SLURM_PROFILE)] if options.slurm else []
     words += ["--cores", options.cores] if options.cores else []
     words += ["--snakefile", str(SNAKEFILE), "--keep-going", "--rerun-incomplete"]
-    # The hooks stay silent when there is nothing to do, so this command does their work.
-    words += ["--no-hooks", *options.for_snakemake]
+    words += options.for_snakemake
     try:
         parser, arguments = parse_args(words)
     except (CliException, WorkflowError) as error:
@@ -86,6 +81,6 @@ def execute(
     """Run Snakemake. The settings go in a file, because a cluster's shell reads ``--config``."""
     from snakemake.cli import args_to_api
 
-    arguments.configfile = [folder / "config.json"]
+    arguments.configfile = [folder / "requested.json"]
     write_json(arguments.configfile[0], config)
     return args_to_api(arguments, parser)

@@ -3,6 +3,7 @@
 import argparse
 import atexit
 import errno
+import faulthandler
 import gc
 import glob
 import inspect
@@ -26,6 +27,9 @@ Json = dict[str, Any]
 
 ERROR_SUFFIX = ".error"
 ENGINE_VARIABLE = "FLOWMAP_ENGINE_PID"
+BRIEF_VARIABLE = "FLOWMAP_BRIEF"  # set by `flowmap run`, whose summary alone gives the errors
+KILLED = "was killed. If not by you, it lacked memory or time."
+CRASHED = "Fatal Python error"  # as faulthandler puts it
 DISK_FULL = "The disk or your quota is full. Free some space, then run the same command again."
 PARSERS: dict[Any, dict[str, Any]] = {
     list[Path]: {"type": Path, "nargs": "+", "metavar": "FILE"},
@@ -36,6 +40,30 @@ PARSERS: dict[Any, dict[str, Any]] = {
 }
 
 logger = logging.getLogger(__name__)
+
+
+def guard(script: Callable[[], object]) -> None:
+    """Import and run a script under its log, and turn whatever stops it into a message."""
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    parser.add_argument("--log", type=Path)
+    log, start = parser.parse_known_args()[0].log, time.perf_counter()
+    terminal = os.fdopen(os.dup(sys.stderr.fileno()), "w", errors="backslashreplace")
+    threading.Thread(target=follow_engine, daemon=True).start()
+    try:
+        start_log(log)
+        if log:  # a job that is killed, or crashes, cannot say so afterwards
+            leave_note(f"{parser.prog} {KILLED}", log)
+            faulthandler.enable(log.with_suffix(ERROR_SUFFIX).open("a"), all_threads=False)
+        script()
+    except InputError as error:
+        logger.error("%s", error)
+        fail(str(error), os.EX_DATAERR, log, terminal)
+    except Exception as error:
+        logger.exception("The job failed")
+        fail(f"{parser.prog} failed. {explain(error)}", 1, log, terminal)
+    if log:
+        remove(log.with_suffix(ERROR_SUFFIX))
+    logger.info("Finished in %.1f s", time.perf_counter() - start)
 
 
 def run(main: Callable[..., None]) -> None:
@@ -52,11 +80,8 @@ def run(main: Callable[..., None]) -> None:
         parser.add_argument(f"--{name}", required=required, default=parameter.default, **options)
     parser.add_argument("--log", type=Path, help="log to this file instead of standard error")
     arguments = vars(parser.parse_args())
-    log = arguments.pop("log")
-    terminal = os.fdopen(os.dup(sys.stderr.fileno()), "w", errors="backslashreplace")
+    del arguments["log"]
     lost_writes = watch_for_lost_writes()
-    threading.Thread(target=follow_engine, daemon=True).start()
-
     drafts: dict[Path, Path] = {}
 
     def draft_of(path: Path) -> Path:
@@ -67,11 +92,7 @@ def run(main: Callable[..., None]) -> None:
         drafts[path] = path.with_name(f".partial.{uuid.uuid4().hex[:8]}.{path.name}")
         return drafts[path]
 
-    start = time.perf_counter()
     try:
-        start_log(log)
-        # A job that is killed cannot say so afterwards.
-        leave_note(f"{parser.prog} was killed. If not by you, it lacked memory or time.", log)
         for name, parameter in parameters.items():
             if parameter.annotation == Output:
                 arguments[name] = draft_of(arguments[name])
@@ -84,18 +105,9 @@ def run(main: Callable[..., None]) -> None:
         for path, draft in drafts.items():
             remove(path)
             draft.rename(path)
-    except InputError as error:
-        logger.error("%s", error)
-        fail(str(error), os.EX_DATAERR, log, terminal)
-    except Exception as error:
-        logger.exception("The job failed")
-        fail(f"{parser.prog} failed. {explain(error)}", 1, log, terminal)
     finally:
         for draft in drafts.values():
             remove(draft)
-    if log:
-        remove(log.with_suffix(ERROR_SUFFIX))
-    logger.info("Finished in %.1f s", time.perf_counter() - start)
 
 
 def start_log(log: Path | None) -> None:
@@ -105,7 +117,7 @@ def start_log(log: Path | None) -> None:
         with log.open("w") as file:
             os.dup2(file.fileno(), sys.stdout.fileno())
             os.dup2(file.fileno(), sys.stderr.fileno())
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
     logging.getLogger("flowmap_pipeline").setLevel(logging.INFO)
     logging.captureWarnings(True)
 
@@ -141,10 +153,11 @@ def leave_note(message: str, log: Path | None) -> None:
 
 
 def fail(message: str, status: int, log: Path | None, terminal: TextIO) -> NoReturn:
-    print(f"Error: {message}", file=terminal, flush=True)
+    if not (log and BRIEF_VARIABLE in os.environ):
+        print(f"Error: {message}", file=terminal, flush=True)
     with suppress(OSError):
         leave_note(message, log)
-    sys.exit(status)
+    os._exit(status)  # h5py can crash while it closes a file that it failed to write
 
 
 def follow_engine() -> None:

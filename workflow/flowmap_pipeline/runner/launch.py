@@ -61,4 +61,6 @@ if __name__ == "__main__":
     limit_threads()
     find_writable_caches()
     del sys.argv[:2]
-    runpy.run_path(sys.argv[0], run_name="__main__")
+    from flowmap_pipeline.runner.job import guard
+
+    guard(lambda: runpy.run_path(sys.argv[0], run_name="__main__"))

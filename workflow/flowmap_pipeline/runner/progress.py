@@ -8,7 +8,7 @@ from typing import Self
 class Progress:
     def __init__(self, total: int, *, shown: bool = True) -> None:
         self.total, self.done, self.began, self.bar = total, 0, time.monotonic(), None
-        self.shown = shown
+        self.shown, self.named = shown, {""}
         if shown and (sys.stderr.isatty() or "ipykernel" in sys.modules):
             from tqdm import tqdm
 
@@ -18,6 +18,9 @@ class Progress:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
         if self.bar is not None:
             self.bar.close()
 
@@ -25,7 +28,8 @@ class Progress:
         words = name.replace("_", " ")
         if self.bar is not None:
             self.bar.set_description_str(words)
-        elif self.shown:
+        elif self.shown and name not in self.named:  # one line for all the jobs of a kind
+            self.named.add(name)
             seconds = time.monotonic() - self.began
             print(f"[{self.done + 1}/{self.total}, {seconds:.0f} s] {words}", file=sys.stderr)
 

@@ -16,6 +16,7 @@ from flowmap_pipeline.stages.preprocess.samples import LAYERS, SampleCounts
 COUNT_FLOOR, GENE_FLOOR, MITO_FLOOR = 50, 10, 0.2
 SHARE_OF_MEDIAN = 0.1
 FEWEST_PER_SAMPLE = 20
+NOTABLE_LOSS = 0.2
 
 logger = logging.getLogger(__name__)
 
@@ -81,6 +82,10 @@ def judge_cells(
     if settings.detect_doublets:
         passed = np.flatnonzero(reasons == "")
         reasons[passed[detect_doublets(sample, passed, seed)]] = "detected as a doublet"
+    if (lost := reasons != "").mean() > NOTABLE_LOSS:
+        cause = pd.Series(reasons[lost]).mode()[0]
+        text = "%s of the %s cells of sample %s are dropped. The commonest reason is: %s."
+        logger.warning(text, f"{lost.sum():,}", f"{len(lost):,}", sample.name, cause)
     if settings.keep_labels:
         other = ~np.isin(labels(sample), settings.keep_labels)
         reasons[other & (reasons == "")] = "label not in cells.keep_labels"
