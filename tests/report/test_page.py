@@ -134,6 +134,8 @@ def test_a_sampled_map_says_so_and_keeps_every_neighbour(visit, report_of, toy, 
     shown = int(20_000 / toy.obs["flowmap_neighbours"].mean())
     assert f"{shown} of the {toy.n_obs:,} cells" in page.inner_text("#subsampled")
     check_scores(page, toy, click_cell(page, 5))
+    names = page.locator("#neighbours tbody td:first-child").all_inner_texts()
+    assert names == toy.obs_names[listed_neighbours(page)[0]].tolist()
 
 
 def test_undefined_cosines_score_as_they_were_stored(visit, report_of, toy):

@@ -6,18 +6,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from anndata import AnnData
-from matplotlib import colormaps
 from matplotlib.colors import to_hex
 
 from flowmap_core.maths.groups import cell_groups, conditions
 from flowmap_core.plots import flow, style
-from flowmap_core.result import SPACES, Key
+from flowmap_core.result import SPACES, Key, Table
 from flowmap_pipeline.inputs.gene_lists import featured_genes
 from flowmap_pipeline.settings.model import Figures
 from flowmap_pipeline.store.reading import Steps
 
 MOST_CELLS, MOST_EDGES = 10_000, 300_000  # an edge adds 16 bytes to the page
 RARE_CELLS = 30  # shown of every cluster in every condition
+CLUSTER_GENES, MOST_DRIVERS = 3, 24  # a gene adds 5 bytes for each cell
 SCORED_SPACES = ("genes", "embedding")
 
 
@@ -42,7 +42,8 @@ def map_data(data: Steps, adata: AnnData, settings: Figures) -> dict[str, Any]:
     anchors, places, _ = flow.name_places(adata, Z, 0.022)
     return {
         "tau": Key.TAU.of(adata),
-        "names": adata.obs_names[shown].tolist(),
+        "shown": len(shown),
+        "names": adata.obs_names[cells].tolist(),
         "rows": packed(cells, "uint32"),
         "x": packed(Z[cells, 0]),
         "y": packed(Z[cells, 1]),
@@ -57,7 +58,7 @@ def map_data(data: Steps, adata: AnnData, settings: Figures) -> dict[str, Any]:
         "conditions": categorical("Condition", names[shown]),
         "samples": categorical("Sample", adata.obs["sample"].array[shown]),
         "measures": measures(data, adata, shown, settings),
-        "ramp": [to_hex(colour) for colour in colormaps["viridis_r"](np.linspace(0, 0.8, 64))],
+        "ramp": [to_hex(colour) for colour in style.RAMP(np.linspace(0, 1, 64))],
         "flows": [strokes(Z[some], U[some], solid[some], speed) for some in members],
         "starts": packed(edges["genes"].indptr, "uint32"),
         "targets": packed(place[targets], "uint32"),
@@ -97,7 +98,9 @@ def read_cosines(data: Steps, space: str, cells: np.ndarray) -> Any:
 def measures(
     data: Steps, adata: AnnData, cells: np.ndarray, settings: Figures
 ) -> list[dict[str, Any]]:
-    genes = featured_genes(adata.var, settings.genes)
+    genes = np.array(
+        list(dict.fromkeys([*drivers(adata), *featured_genes(adata.var, settings.genes)]))
+    )
     speed, error = (key.of(adata).array[cells] for key in (Key.SPEED, Key.UNCERTAINTY))
     expression = zip(adata.var_names[genes], data.layer(Key.MS, genes, cells).T, strict=True)
     columns = [
@@ -114,6 +117,14 @@ def measures(
         }
         for name, unit, values in columns
     ]
+
+
+def drivers(adata: AnnData) -> np.ndarray:
+    """The leading genes of each supported cluster, from the best-supported one down."""
+    genes = Table.DRIVER_GENES.of(adata).query("rank <= @CLUSTER_GENES")
+    genes = genes.merge(Table.CLUSTER_EVIDENCE.of(adata)[["cluster", "condition", "statistic"]])
+    names = genes.sort_values(["statistic", "rank"], ascending=[False, True])["gene"].unique()
+    return adata.var_names.get_indexer(names[:MOST_DRIVERS])
 
 
 def categorical(name: str, values: pd.Categorical, colours: Any = None) -> dict[str, Any]:

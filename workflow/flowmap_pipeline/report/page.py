@@ -18,7 +18,7 @@ from flowmap_pipeline.report.map_data import map_data
 from flowmap_pipeline.report.methods import methods
 from flowmap_pipeline.settings.model import Figures
 from flowmap_pipeline.store.reading import Steps
-from flowmap_pipeline.words import counted
+from flowmap_pipeline.words import counted, listed
 
 TEMPLATES = Path(__file__).parent / "templates"
 FIGURES = ("flow_difference", "phase_portraits", "spline_fit", "flow_3d")  # of the flow
@@ -38,7 +38,7 @@ def render(data: Steps, cohort: str, images: Mapping[str, bytes], settings: Figu
     )
     environment.filters |= {"counted": counted, "inline_png": inline_png}
     return environment.get_template("page.html").render(
-        cohort=cohort,
+        subject=listed(adata.obs["sample"].cat.categories, 3) if cohort == "all" else cohort,
         cells=adata.n_obs,
         genes=int(Key.VELOCITY_GENES.of(adata).sum()),
         dimensions=Key.EMBEDDING.of(adata).shape[1],

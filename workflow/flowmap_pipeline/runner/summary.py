@@ -41,7 +41,7 @@ def tidying(run: Run, safekeeping: Safekeeping, removed: list[Path]) -> list[str
 
 
 def results(run: Run, current: Sequence[Task], ledger: Ledger) -> list[str]:
-    """The warnings, verdicts and paths of the results that follow this run's inputs and settings."""
+    """The warnings, verdicts and paths of the results that follow this run's settings."""
     warnings: dict[str, None] = {}
     for task in sorted(current, key=lambda task: (task.name.startswith("cohorts"), task.name)):
         folder = task.log.parents[1]

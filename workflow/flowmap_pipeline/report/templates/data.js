@@ -21,5 +21,6 @@ function element(tag, properties, ...children) {
 const swatch = (background, className = "") => element("i", { className, style: `background: ${background}` });
 const labelOf = (groups, cell) => groups.labels[groups.codes[cell]];
 const colourOf = (groups, cell) => groups.colours[groups.codes[cell]];
-const nameOf = (cell) => data.names[cell] ?? `row ${data.rows[cell]}`;
+const nameOf = (cell) => data.names[cell];
+const isShown = (cell) => cell < data.shown;
 const short = (number) => String(Number(number.toPrecision(3)));

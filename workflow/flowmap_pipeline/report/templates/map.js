@@ -2,6 +2,7 @@
 const CLOSE_UP = 2.5; // the zoom from which cells' own arrows are drawn
 const ARROW_PIXELS = 30;
 const CLICK_PIXELS = 20;
+const PAN_PIXELS = 60;
 
 const [xRange, yRange] = [0, 1].map(() => new Bokeh.Range1d({ start: 0, end: 1 }));
 const wheel = new Bokeh.WheelZoomTool({ modifiers: { ctrl: true } });
@@ -40,7 +41,7 @@ const drawRings = layer("scatter", ["x", "y", "size", "fill_color"], { line_colo
 
 // Shuffled, so that no sample is drawn over all the others.
 const hash = (cell) => Math.imul(cell + 1, 2654435761) >>> 0;
-const allCells = data.names.map((_, cell) => cell).sort((a, b) => hash(a) - hash(b));
+const allCells = Array.from({ length: data.shown }, (_, cell) => cell).sort((a, b) => hash(a) - hash(b));
 const view = { cells: allCells, condition: 0, colour: () => "grey", whole: 1 };
 const pixel = () => (xRange.end - xRange.start) / byId("map").clientWidth;
 const inkOf = (solid) => (solid ? data.inks.solid : data.inks.faded);
@@ -52,10 +53,21 @@ function lookAt(x, y, perPixel) {
   yRange.setv({ start: y - up, end: y + up });
 }
 
+const middle = () => [xRange, yRange].map((range) => (range.start + range.end) / 2);
+const inSight = (cell) =>
+  data.x[cell] > xRange.start && data.x[cell] < xRange.end && data.y[cell] > yRange.start && data.y[cell] < yRange.end;
+
 function zoomBy(factor, cell = null) {
-  const middle = [xRange, yRange].map((range) => (range.start + range.end) / 2);
-  lookAt(...(cell === null ? middle : [data.x[cell], data.y[cell]]), pixel() / factor);
+  lookAt(...(cell === null ? middle() : [data.x[cell], data.y[cell]]), pixel() / factor);
 }
+
+function panBy(right, up) {
+  const [x, y] = middle();
+  lookAt(x + right * PAN_PIXELS * pixel(), y + up * PAN_PIXELS * pixel(), pixel());
+}
+
+const median = (values) => values.sort((a, b) => a - b)[values.length >> 1];
+const centreOf = (cells) => [data.x, data.y].map((values) => median(cells.map((cell) => values[cell])));
 
 function showWholeMap() {
   const [x, y] = [data.x, data.y].map((values, axis) => {
@@ -74,12 +86,26 @@ function drawCells() {
   drawDots(view.cells.map((cell) => [data.x[cell], data.y[cell], view.colour(cell), size]));
 }
 
+// A name whose own place has left the screen moves to those of its cells that are in sight.
 function drawClusterNames() {
   const { at, to, text } = data.marks;
   const { codes, colours } = data.clusters;
-  const present = [...new Set(view.cells.map((cell) => codes[cell]))];
-  drawNames(present.map((i) => [at[0][i], at[1][i], text[i], colours[i]]));
-  drawLeaders(present.map((i) => [at[0][i], at[1][i], to[0][i], to[1][i], colours[i]]));
+  const members = new Map();
+  for (const cell of view.cells.filter(inSight)) {
+    if (!members.has(codes[cell])) members.set(codes[cell], []);
+    members.get(codes[cell]).push(cell);
+  }
+  const within = (value, range, pixels) =>
+    Math.min(Math.max(value, range.start + pixels * pixel()), range.end - pixels * pixel());
+  const marks = [...members].map(([i, cells]) => {
+    const inside = ([x, y]) => [within(x, xRange, 4 + 3.5 * text[i].length), within(y, yRange, 12)];
+    const own = [at[0][i], at[1][i]];
+    const stays = own[0] > xRange.start && own[0] < xRange.end && own[1] > yRange.start && own[1] < yRange.end;
+    const place = inside(stays ? own : centreOf(cells));
+    return { i, place, anchor: stays ? [to[0][i], to[1][i]] : place };
+  });
+  drawNames(marks.map(({ i, place }) => [...place, text[i], colours[i]]));
+  drawLeaders(marks.map(({ i, place, anchor }) => [...place, ...anchor, colours[i]]));
 }
 
 function streamlines() {
@@ -94,8 +120,7 @@ function cellArrows() {
   const squares = new Map();
   for (const cell of view.cells) {
     const [x, y] = [data.x[cell], data.y[cell]];
-    const visible = x > xRange.start && x < xRange.end && y > yRange.start && y < yRange.end;
-    if (visible && (data.u[cell] || data.v[cell])) squares.set(`${Math.floor(x / side)} ${Math.floor(y / side)}`, cell);
+    if (inSight(cell) && (data.u[cell] || data.v[cell])) squares.set(`${Math.floor(x / side)} ${Math.floor(y / side)}`, cell);
   }
   return [...squares.values()].map((cell) => {
     const length = Math.hypot(data.u[cell], data.v[cell]);
@@ -115,8 +140,8 @@ function drawFlow() {
   drawHeads(arrows.map((arrow) => [...arrow.head, inkOf(arrow.solid)]));
 }
 
-function cellNear(x, y) {
+function cellNear(x, y, cells = view.cells, pixels = CLICK_PIXELS) {
   const distance = (cell) => Math.hypot(data.x[cell] - x, data.y[cell] - y);
-  const nearest = view.cells.reduce((best, cell) => (distance(cell) < distance(best) ? cell : best));
-  return distance(nearest) < CLICK_PIXELS * pixel() ? nearest : null;
+  const nearest = cells.reduce((best, cell) => (distance(cell) < distance(best) ? cell : best));
+  return distance(nearest) < pixels * pixel() ? nearest : null;
 }

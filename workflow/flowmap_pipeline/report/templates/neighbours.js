@@ -25,14 +25,22 @@ function describeScores(rows) {
 
 function neighbourRow({ target, cosine, score }) {
   const number = (text, more = {}) => element("td", { className: "number", ...more }, text);
+  const name = isShown(target)
+    ? element("button", { className: "link", onclick: () => follow(target) }, nameOf(target))
+    : nameOf(target);
   const row = element(
     "tr", {},
-    element("td", { title: `${nameOf(target)} (${labelOf(data.clusters, target)})` }, swatch(colourOf(data.clusters, target)), nameOf(target)),
+    element("td", { title: `${nameOf(target)} (${labelOf(data.clusters, target)})` }, swatch(colourOf(data.clusters, target)), name),
     number(Number.isFinite(cosine) ? cosine.toFixed(3) : "none"),
     number(score.toFixed(4), { className: "number bar", style: `--bar: ${score}` }),
   );
   row.dataset.row = data.rows[target];
   return row;
+}
+
+function follow(cell) {
+  choose(cell);
+  byId("neighbours").focus(); // the button that had the focus is gone
 }
 
 const invitation = byId("chosen").textContent;
