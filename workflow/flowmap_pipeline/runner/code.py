@@ -3,7 +3,6 @@
 import hashlib
 import sys
 from functools import cache
-from pathlib import Path
 
 from flowmap_pipeline.runner.places import CORE, PACKAGE, ROOT
 
@@ -12,16 +11,14 @@ PRESENTATION = (CORE / "plots", PACKAGE / "report")
 
 
 def script_command(name: str, *, draws: bool, in_conda: bool) -> list[str]:
+    script = str(ROOT / "scripts" / f"{name}.py")
+    return ["env", f"FLOWMAP_CODE={digest(draws)}", *launcher(in_conda=in_conda), script]
+
+
+def launcher(*, in_conda: bool) -> list[str]:
     # -I keeps PYTHONPATH and the packages in the user's home out of a rule's environment.
-    python = ["python", "-I"] if in_conda else [own_python(), "-P"]
-    files = [PACKAGE / "runner/launch.py", CORE, ROOT / "scripts" / f"{name}.py"]
-    return ["env", f"FLOWMAP_CODE={digest(draws)}", *python, *map(str, files)]
-
-
-def own_python() -> str:
-    """This Python under one name however it was started, since a changed command reruns a job."""
-    plain = Path(sys.executable).with_name("python")
-    return str(plain) if plain.exists() and plain.samefile(sys.executable) else sys.executable
+    python = ["python", "-I"] if in_conda else [sys.executable, "-P"]
+    return [*python, str(PACKAGE / "runner/launch.py"), str(CORE)]
 
 
 @cache

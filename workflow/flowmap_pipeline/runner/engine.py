@@ -12,7 +12,7 @@ import os
 import re
 import sys
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from functools import cached_property, partial
 from itertools import chain
 from pathlib import Path
@@ -22,7 +22,8 @@ from snakemake.exceptions import WorkflowError
 from snakemake.jobs import Reason
 
 from flowmap_pipeline.errors import InputError
-from flowmap_pipeline.runner import lock, summary
+from flowmap_pipeline.runner import lock, summary, warm
+from flowmap_pipeline.runner.code import launcher
 from flowmap_pipeline.runner.fingerprints import write_json
 from flowmap_pipeline.runner.job import BRIEF_VARIABLE, ERROR_SUFFIX, explain
 from flowmap_pipeline.runner.progress import Progress
@@ -46,7 +47,7 @@ class Supervisor:
         self.tasks: dict[Any, Task] = {}
         self.changes: dict[str, None] = {}
         self.running: set[Any] = set()
-        self.ran = False
+        self.ran, self.cleanup = False, ExitStack()
         self.brief = BRIEF_VARIABLE in os.environ
         self.safekeeping, self.progress = Safekeeping(run.outdir), Progress(0, shown=False)
         if workflow.is_main_process:  # a cluster job does only what it was sent to do
@@ -128,6 +129,15 @@ class Supervisor:
             self.progress = Progress(len(jobs), shown=self.brief and bool(jobs))
             wrap(dag, "register_running", self.start)
             wrap(dag, "finish", self.finish)
+            self.warm_up(list(chain(*dag.toposorted(set(jobs)))))
+
+    def warm_up(self, jobs: list[Any]) -> None:
+        workflow = self.workflow
+        here = workflow.local_exec and not workflow.deployment_settings.deployment_method
+        commands = [job.params.script for job in jobs if "script" in job.params.keys()]  # noqa: SIM118
+        if here and sys.platform == "linux" and len(commands) > 1:  # elsewhere, forks are unsafe
+            scripts = dict.fromkeys(command[-1] for command in commands)
+            self.cleanup.enter_context(warm.serving(launcher(in_conda=False), list(scripts)))
 
     def start(self, register: Callable[..., None], jobs: Any) -> None:
         for job in self.ours_in(jobs):
@@ -163,6 +173,7 @@ class Supervisor:
             if not self.running:
                 raise
         finally:
+            self.cleanup.close()
             self.progress.close()
             self.safekeeping.give_back()
             with suppress(OSError):  # the disk may be full, and this is only a cache

@@ -9,6 +9,7 @@ import os
 import runpy
 import sys
 import tempfile
+from functools import partial
 from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
 
@@ -54,13 +55,39 @@ def private_folder() -> Path:
     return folder if is_private else Path(tempfile.mkdtemp(prefix="flowmap-cache-"))
 
 
-if __name__ == "__main__":
+def run_script() -> None:
+    from flowmap_pipeline.runner.job import guard
+
+    guard(partial(runpy.run_path, sys.argv[0], run_name="__main__"))
+
+
+def run_forked() -> None:
+    """In a fork of the warm process, whose libraries have read their settings already."""
+    from threadpoolctl import threadpool_limits
+
+    limit_threads()
+    threadpool_limits(int(os.environ.get("OMP_NUM_THREADS") or os.cpu_count() or 1))
+    if "numba" in sys.modules:
+        sys.modules["numba"].config.reload_config()
+    run_script()
+
+
+def main() -> None:
     gc.disable()  # imports leave no garbage, and searching them for it is slow
     load_package(Path(sys.argv[1]))
     load_package(Path(__file__).parents[1])
+    del sys.argv[:2]
+    from flowmap_pipeline.runner import warm
+
+    if sys.argv[0] != warm.SERVE and not sys.flags.isolated:  # as in an environment of its own
+        warm.hand_over()
     limit_threads()
     find_writable_caches()
-    del sys.argv[:2]
-    from flowmap_pipeline.runner.job import guard
+    if sys.argv[0] == warm.SERVE:
+        warm.serve(int(sys.argv[1]), sys.argv[2:], run_forked)
+    else:
+        run_script()
 
-    guard(lambda: runpy.run_path(sys.argv[0], run_name="__main__"))
+
+if __name__ == "__main__":
+    main()
