@@ -14,7 +14,10 @@ def main() -> None:
     parser.add_argument("out", type=Path)
     parser.add_argument("--mode", default="stochastic")
     parser.add_argument("--cores", type=int, default=2)
+    parser.add_argument("--peer", action="store_true", help="with scvelo-rs in scVelo's place")
     given = parser.parse_args()
+    if given.peer:
+        import scvelo_rs.patch  # noqa: F401
 
     adata = sc.read_h5ad(given.counts)
     if adata.X is None:

@@ -14,7 +14,7 @@ from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
 
 THREAD_LIMITS = [
-    f"{library}_NUM_THREADS" for library in ("MKL", "NUMBA", "NUMEXPR", "OPENBLAS")
+    f"{library}_NUM_THREADS" for library in ("MKL", "NUMBA", "NUMEXPR", "OPENBLAS", "RAYON")
 ] + ["VECLIB_MAXIMUM_THREADS"]
 
 
