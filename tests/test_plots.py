@@ -3,6 +3,7 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
+from anndata import AnnData
 from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 from matplotlib.quiver import Quiver
@@ -12,6 +13,7 @@ from scipy.spatial.distance import cdist, pdist
 from flowmap_core import plots
 from flowmap_core.maths import grid
 from flowmap_core.plots import style
+from flowmap_pipeline import annotate
 from flowmap_pipeline.settings.model import Figures
 from flowmap_pipeline.stages.draw_flow import draw_flow
 from flowmap_pipeline.stages.draw_scores import draw_scores
@@ -78,6 +80,54 @@ def test_unsupported_flow_is_faded_unless_asked_otherwise(toy, fade, ink):
     ax = plots.stream(toy, ax=axes(), condition="control", fade=fade)
     assert {to_hex(colour, True) for colour in ax.collections[-1].get_facecolors()} == {ink}
     assert "No flow is supported" in ax.get_title()
+
+
+def test_faded_lines_lie_on_white(toy):
+    toy.obs["flowmap_supported"] = False
+    casing, lines, _ = plots.stream(toy, ax=axes(), condition="control").collections[-3:]
+    assert {to_hex(colour) for colour in casing.get_colors()} == {"#ffffff"}
+    assert (np.array(casing.get_linewidths()[::2]) > lines.get_linewidths()).all()
+
+
+def test_the_lineage_has_an_arrow_for_each_transition_of_its_condition(toy):
+    table = toy.uns["flowmap"]["tables"]["lineage"].query("condition == 'treated'")
+    ax = plots.lineage(toy, ax=axes(), condition="treated")
+    solid = [arrow for arrow in ax.patches if arrow.get_linestyle() == "solid"]
+    ends = np.concatenate([arrow._posA_posB for arrow in solid])
+    drawn = toy.obs["clusters"].to_numpy()[cdist(ends, toy.obsm["X_umap"]).argmin(1)]
+    stated = table.loc[table["supported"], ["source", "target"]]
+    assert drawn.reshape(-1, 2).tolist() == stated.to_numpy().tolist()
+
+
+def test_shares_are_the_means_of_the_cells(toy):
+    toy.obs["flowmap_unspliced_counts"] = np.where(toy.obs["condition"] == "control", 1.0, 3.0)
+    toy.obs["flowmap_spliced_counts"] = 9.0
+    ax = plots.splicing_shares(toy, ax=axes(), by="condition")
+    np.testing.assert_allclose(ax.patches[0].get_data().values, [10, 25])
+    assert [label.get_text() for label in ax.get_yticklabels()] == ["control", "treated"]
+
+
+@pytest.mark.parametrize(("show", "layer"), [("expression", "Ms"), ("velocity", "velocity")])
+def test_a_gene_is_mapped_from_an_annotated_object_with_yellow_high(toy, show, layer):
+    own = AnnData(obs=toy.obs[["sample", "barcode"]][::-1], var=toy.var[[]])
+    annotate(own, toy)
+    (dots,) = plots.gene_map(own, toy.var_names[3], ax=axes(), show=show).collections
+    cells = cdist(dots.get_offsets(), toy.obsm["X_umap"]).argmin(1)
+    np.testing.assert_array_equal(dots.get_array(), toy.layers[layer][cells, 3])
+    red, green, blue, _ = dots.cmap(1.0)
+    assert min(red, green) > 0.6 > 0.2 > blue
+    with pytest.raises(ValueError, match=r"genes\.keep"):
+        plots.gene_map(own, "Nope")
+
+
+def test_the_overview_is_lettered_and_fits_a_journals_page(toy):
+    own = AnnData(obs=toy.obs[["sample", "barcode"]], var=toy.var[[]])
+    annotate(own, toy)
+    figure = plots.overview(own)
+    width, height = figure.get_size_inches() * 25.4
+    assert width == pytest.approx(180) and height < 247
+    assert [text.get_text() for part in figure.subfigs for text in part.texts] == list("abcdefgh")
+    assert min(text.get_size() for text in figure.findobj(Text) if text.get_text()) >= 5
 
 
 def test_conditions_are_never_averaged(toy):

@@ -110,7 +110,7 @@ def cluster_flows(
     codes = adata.obs["clusters"].cat.codes.to_numpy()
     solid[codes[cells]] = flow.supported_cells(adata, fade)[cells]
     mesh = axes.pcolormesh(
-        excess, cmap="RdBu_r", vmin=-limit, vmax=limit, edgecolor="#e8e8e8", linewidth=0.4
+        excess, cmap=style.SIGNED, vmin=-limit, vmax=limit, edgecolor="#e8e8e8", linewidth=0.4
     )
     for row in np.flatnonzero(~solid):
         axes.axhspan(row, row + 1, color="#ffffffaa", linewidth=0)

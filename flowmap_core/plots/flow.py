@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from anndata import AnnData
+from matplotlib import rcParams
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection, PolyCollection
 from matplotlib.colors import ListedColormap, Normalize
@@ -22,7 +23,6 @@ SUPPORT: dict[str, Any] = {
 }
 ALERT = "#B2182B"
 LINE_GAP, HEAD = 0.02, 0.017  # of the embedding's extent
-NAME_POINTS = 8
 
 
 @dataclass(frozen=True)
@@ -48,6 +48,7 @@ class Scene:
         look: dict[str, Any] = {"width": 0.003 * self.extent, "headwidth": 4, "headlength": 4.5}
         look |= {"angles": "xy", "units": "xy", "scale_units": "xy", "scale": 1, "pivot": "middle"}
         arrows = *Z[moving].T, *(U * longest * self.extent).T, solid[moving].round()
+        look |= {"edgecolors": "white", "linewidths": 0.25 * (1 - arrows[-1])}
         self.ax.quiver(*arrows, headaxislength=4, **look, **SUPPORT)
 
 
@@ -66,9 +67,19 @@ def stream(
     """
     scene = set_scene(adata, ax, condition, **options)
     lines, widths, heads = strokes(scene.Z, scene.U, scene.solid, scene.extent, scene.speed)
+    # In a small panel the heads keep their size on paper, or the direction could not be read.
+    pixels = (np.array(scene.ax.bbox.size) / np.ptp(scene.ax.viewLim, axis=0)).min() * scene.extent
+    growth = np.clip(4 * scene.ax.figure.dpi / pixels, 1, 2)
+    heads = [head.mean(0) + (head - head.mean(0)) * growth for head in heads]
     inks = [style.INK if line.solid else style.FADED for line in lines]
     paths = LineCollection([line.points for line in lines], colors=inks, linewidths=widths)
-    for collection in (paths, PolyCollection(heads, facecolors=inks, linewidths=0, zorder=2)):
+    # Grey is lost among dense cells, unless white lies under it.
+    faded = np.flatnonzero([not line.solid for line in lines])
+    under = [part for n in faded for part in (lines[n].points, heads[n][[0, 1, 2, 0]])]
+    casing = LineCollection(
+        under, colors="white", linewidths=np.take(widths, faded).repeat(2) + 0.7
+    )
+    for collection in (casing, paths, PolyCollection(heads, facecolors=inks, lw=0, zorder=2)):
         scene.ax.add_collection(collection, autolim=False)
     return scene.ax
 
@@ -207,14 +218,18 @@ def plane(adata: AnnData) -> tuple[np.ndarray, np.ndarray]:
     return np.column_stack([Z, band]), np.column_stack([U, np.zeros(len(Z))])
 
 
-def draw_map(ax: Axes, adata: AnnData, Z: np.ndarray, cells: np.ndarray) -> dict[str, np.ndarray]:
+def draw_map(
+    ax: Axes, adata: AnnData, Z: np.ndarray, cells: np.ndarray, alpha: float = 0.6
+) -> dict[str, np.ndarray]:
     """Draw the cells and mark their clusters. Returns a central cell's position in each."""
-    style.draw_cells(ax, adata, Z, cells)
+    points = min(rcParams["font.size"] - 1, 8)
+    size = min(ax.bbox.width / ax.figure.dpi / 4, 1) ** 1.5  # dots shrink with a small panel
+    style.draw_cells(ax, adata, Z, cells, size=size, alpha=alpha)
     margin = 0.04 * np.ptp(Z, axis=0).max()
     low, high = Z.min(0) - margin, Z.max(0) + margin
     # Layout has yet to give the Axes its size, and will make it a little larger than this.
     inches = 1.1 * np.array(ax.bbox.size) / ax.figure.dpi
-    anchors, places, sizes = name_places(adata, Z, ((high - low) / inches).max() / 72 * NAME_POINTS)
+    anchors, places, sizes = name_places(adata, Z, ((high - low) / inches).max() / 72 * points)
     clusters, names, colours = (
         adata.obs["clusters"].array,
         style.map_names(adata),
@@ -226,7 +241,7 @@ def draw_map(ax: Axes, adata: AnnData, Z: np.ndarray, cells: np.ndarray) -> dict
     marked = present[: 0 if COLOUR in adata.obs and names != list(clusters.categories) else None]
     for code in marked:
         patch = {"boxstyle": "round,pad=0.15", "fc": "#ffffffd9", "ec": colours[code], "lw": 0.8}
-        look: dict[str, Any] = {"ha": "center", "va": "center", "size": NAME_POINTS, "zorder": 5}
+        look: dict[str, Any] = {"ha": "center", "va": "center", "size": points, "zorder": 5}
         x, y = places[code]
         ax.text(x, y, style.literal(names[code]), bbox=patch, in_layout=False, **look)
     leaders = list(np.stack([anchors, places], axis=1)[marked])

@@ -20,7 +20,7 @@ def panels(
     rows = -(-len(draws) // columns)
     width, height = size[0] * columns, size[1] * rows
     if key:
-        width += style.legend_columns(key) * (0.6 + text_width([str(k.get_label()) for k in key]))
+        width += style.legend_columns(key) * (0.6 + style.text_width(key))
         height = max(height, 0.3 + 0.18 * len(key) / style.legend_columns(key))
     figure = Figure((width, height), layout="constrained")
     for number, draw in enumerate(draws, 1):
@@ -28,8 +28,3 @@ def panels(
     if key:
         style.add_legend(figure, key, loc="outside right center")
     return figure
-
-
-def text_width(texts: Sequence[str]) -> float:
-    """About how many inches the longest line of small text takes."""
-    return 0.066 * max(len(line) for text in texts for line in text.split("\n"))

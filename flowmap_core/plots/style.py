@@ -7,7 +7,7 @@ import numpy as np
 from anndata import AnnData
 from matplotlib import colormaps
 from matplotlib.axes import Axes
-from matplotlib.colors import ListedColormap, to_hex, to_rgb, to_rgba_array
+from matplotlib.colors import LinearSegmentedColormap, ListedColormap, to_hex, to_rgb, to_rgba_array
 from matplotlib.lines import Line2D
 
 from flowmap_core.maths.arrays import capped_sample
@@ -18,9 +18,16 @@ from flowmap_core.plots.view import COLOUR
 COLOURS = ["#56B4E9", "#E69F00", "#009E73", "#CC79A7", "#0072B2", "#D55E00", "#F0E442"]
 COLOURS += ["#882255", "#999933", "#8877CC"]
 SHADES = [0.0, 0.55, -0.4, 0.3]  # further rounds of those colours, towards white or black
-INK, FADED, GREY = "#1a1a1a", "#1a1a1a68", "#d4d4d4"
+INK, FADED, GREY = "#1a1a1a", "#6e6e6eff", "#d4d4d4"
 # Viridis without its darkest part, on which the flow's ink would not show.
 RAMP = ListedColormap(colormaps["viridis"](np.linspace(0.3, 1, 64)), bad=GREY)
+# For values with a sign. As on every scale, yellow is high.
+SIGNED = LinearSegmentedColormap.from_list(
+    "signed", ["#27408b", "#7fa3d6", "#e4e4e4", "#f3d55b", "#d9a400"]
+).with_extremes(bad="white")
+PAGE = 180 / 25.4  # inches: two columns of a journal
+PRINT: Any = {"font.size": 7, "axes.titlesize": 8, "axes.linewidth": 0.6}
+PRINT |= {"axes.spines.top": False, "axes.spines.right": False}
 MOST_POINTS = 20_000
 MOST_NAMED, LONGEST_NAME = 14, 18  # beyond either, a map shows numbers that the legend explains
 
@@ -70,7 +77,13 @@ def cells_of(adata: AnnData, condition: str | None) -> np.ndarray:
 
 
 def draw_cells(
-    ax: Any, adata: AnnData, points: np.ndarray, cells: np.ndarray, *, size: float = 1.0
+    ax: Any,
+    adata: AnnData,
+    points: np.ndarray,
+    cells: np.ndarray,
+    *,
+    size: float = 1.0,
+    alpha: float = 0.6,
 ) -> None:
     """Scatter `cells`, coloured by cluster or as the view says, in an order that hides none."""
     cells = np.random.default_rng(0).permutation(cells[capped_sample(len(cells), MOST_POINTS, 0)])
@@ -78,16 +91,34 @@ def draw_cells(
     values, area = adata.obs[column], size * np.clip(40_000 / len(cells), 3, 40)
     look = {"s": area, "linewidths": 0, "rasterized": True}
     if values.dtype == "category":
-        colours = to_rgba_array([*palette(adata, column), GREY], 0.6)  # a missing value has code -1
+        colours = to_rgba_array([*palette(adata, column), GREY], alpha)  # a missing value is -1
         ax.scatter(*points[cells].T, c=colours[values.cat.codes.to_numpy()[cells]], **look)
         return
     numbers = values.to_numpy(float, na_value=np.nan)
     low, high = np.nanpercentile(numbers, [1, 99])
     ramp = {"cmap": RAMP, "vmin": low, "vmax": high if high > low else None, "plotnonfinite": True}
-    look["alpha"] = 0.6
+    look["alpha"] = alpha
     dots = ax.scatter(*points[cells].T, c=numbers[cells], **ramp, **look)
     name = literal(adata.uns[COLOUR])
     ax.figure.colorbar(dots, ax=ax, location="bottom", shrink=0.5, pad=0.02, label=name)
+
+
+def draw_values(
+    ax: Any, Z: np.ndarray, values: np.ndarray, cells: np.ndarray, label: str, **scale: Any
+) -> None:
+    """A map of `cells` coloured by their `values`, with a small scale. Grey cells have none."""
+    cells = np.random.default_rng(0).permutation(cells[capped_sample(len(cells), MOST_POINTS, 0)])
+    area = np.clip(2500 * (ax.bbox.width / ax.figure.dpi) ** 2 / len(cells), 0.8, 16)
+    look = {"cmap": colormaps["viridis"].with_extremes(bad=GREY), "plotnonfinite": True} | scale
+    dots = ax.scatter(*Z[cells].T, c=values[cells], s=area, lw=0, rasterized=True, **look)
+    ax.update_datalim(Z)
+    ax.set_aspect("equal", "datalim")
+    ax.set_axis_off()
+    ticks = sorted({dots.norm.vmin, 0, dots.norm.vmax})
+    bar = ax.figure.colorbar(dots, ax.inset_axes((0.25, -0.05, 0.5, 0.035)), location="bottom")
+    labels = [f"{float(f'{tick:.2g}'):g}".replace("-", "\N{MINUS SIGN}") for tick in ticks]
+    bar.set_ticks(ticks, labels=labels, size="small")
+    bar.set_label(label, size="small", labelpad=1)
 
 
 def map_names(adata: AnnData) -> list[str]:
@@ -115,12 +146,24 @@ def cluster_key(adata: AnnData, *, numbered: bool = True) -> list[Line2D]:
     ]
 
 
-def add_legend(target: Any, entries: list[Line2D], **place: Any) -> None:
+def add_legend(target: Any, entries: list[Any], **place: Any) -> None:
     """A legend beside an Axes, or wherever `place` says."""
     place = place or {"loc": "center left", "bbox_to_anchor": (1, 0.5)}
     labels = [entry.get_label() for entry in entries]  # explicit, or a leading _ would hide one
     options = {"frameon": False, "fontsize": 8, "handletextpad": 0.4, "columnspacing": 1}
-    target.legend(entries, labels, ncols=legend_columns(entries), **options, **place)
+    target.legend(entries, labels, **options | {"ncols": legend_columns(entries)} | place)
+
+
+def text_width(texts: Any) -> float:
+    """About how many inches the longest line of some small texts, or of a legend, takes."""
+    texts = [text if isinstance(text, str) else text.get_label() for text in texts]
+    return 0.066 * max(len(line) for text in texts for line in text.split("\n"))
+
+
+def page_legend(entries: list[Line2D]) -> tuple[int, float]:
+    """The columns, and the height in inches, of a legend in 7-point type across a page."""
+    columns = int(np.clip(PAGE // (0.45 + text_width(entries) * 7 / 8), 1, 6))
+    return columns, 0.15 + 0.145 * -(-len(entries) // columns)
 
 
 def legend_columns(entries: list[Line2D]) -> int:

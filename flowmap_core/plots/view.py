@@ -11,6 +11,7 @@ from flowmap_core.result import Key, Place
 
 COLOUR = "flowmap_colour"  # in a view: the column that colours the cells, and in uns its name
 MOMENTS = (Key.MS, Key.MU)
+GENE_LAYERS = (*MOMENTS, Key.VELOCITY)
 
 
 def view(
@@ -19,6 +20,8 @@ def view(
     """The analysed cells under a result's own names, with the moments of `gene` at most."""
     if Key.RESULTS.get(adata) is None:
         raise ValueError("This object has no FlowMap results. Call flowmap_pipeline.annotate.")
+    if gene is not None and gene not in Key.PLACED_GENES.get(adata, adata.var).index:
+        raise ValueError(f"{gene!r} is not among the analysed genes. Add it to genes.keep.")
     placed = Key.PLACED.get(adata)
     if placed is None and color is None and basis is None:
         return adata
@@ -43,6 +46,8 @@ def view(
         named = values.dtype.kind not in "iuf"
         obs = obs.assign(**{COLOUR: values.astype("category").array if named else values.array})
         uns |= {COLOUR: color, f"{COLOUR}_colors": adata.uns.get(f"{color}_colors", [])}
+    elif color in obs:  # such as "clusters", which an annotated object has under another name
+        obs, uns[COLOUR] = obs.assign(**{COLOUR: obs[color]}), color
     elif color and color in var.index:
         obs = obs.assign(**{COLOUR: moment(Key.MS, color)})
         uns[COLOUR] = f"{color}, smoothed spliced counts"
@@ -54,9 +59,12 @@ def view(
         raise ValueError(f"color must name a column of obs or a gene, and {color!r} is neither")
     width = np.shape(read(Key.ARROWS))[1]  # the arrows on a basis such as PCA use its first axes
     obsm = {k.entry: np.asarray(read(k))[cells, :width] for k in (Key.EMBEDDING, Key.ARROWS)}
+    if (fates := places.get(Key.FATE_SCORES, Key.FATE_SCORES).get(adata)) is not None:
+        obsm[Key.FATE_SCORES.entry] = np.asarray(fates)[cells]
     if gene is None:
         return AnnData(obs=obs, uns=uns, obsm=obsm)
-    layers = {key.entry: moment(key, gene)[:, None] for key in MOMENTS}
+    held = [key for key in GENE_LAYERS if places.get(key, key).get(adata) is not None]
+    layers = {key.entry: moment(key, gene)[:, None] for key in held}
     return AnnData(obs=obs, var=var.loc[[gene]], uns=uns, obsm=obsm, layers=layers)
 
 

@@ -1,7 +1,6 @@
 """Simulated counts whose trajectory is known, and the chain that CellRank is given."""
 
 import numpy as np
-import pandas as pd
 import pytest
 from scipy import sparse
 from scipy.stats import spearmanr
@@ -11,7 +10,6 @@ from flowmap_core import geometry as geo
 from flowmap_core import transition_scores
 from flowmap_pipeline.stages.fit_spline import read_spline
 from flowmap_pipeline.stages.geometry import fates
-from flowmap_pipeline.stages.geometry.paths import default_pairs
 
 
 @pytest.mark.parametrize(
@@ -33,17 +31,6 @@ def test_ends_and_pseudotime(tmp_path, shape, last):
     assert not last or spearmanr(times, obs["true_time"])[0] > 0.95
 
 
-def test_a_default_path_does_not_start_in_a_cluster_at_rest():
-    scores = {("root", "fork"): 1.0, ("fork", "fate"): 5.0, ("still", "fork"): 1.0}
-    scores |= {("stiller", "still"): 1.0}
-    flows = pd.DataFrame([(*pair, score) for pair, score in scores.items()])
-    flows = flows.set_axis(["source", "target", "score"], axis=1)
-    flows = flows.assign(space="embedding", condition="", cells=10)
-    evidence = pd.DataFrame({"cluster": ["root", "fork"], "condition": "", "supported": True})
-    assert default_pairs(flows, evidence) == [("root", "fate")]
-    assert default_pairs(flows, evidence.assign(supported=False)) == [("stiller", "fate")]
-
-
 def test_a_power_of_the_scores_is_another_tau():
     X, V = np.random.default_rng(0).normal(size=(2, 30, 3))
     given, wanted = (transition_scores(X, V, np.ones((30, 30)), tau).scores for tau in (0.1, 0.2))
@@ -55,7 +42,20 @@ def test_absorption_is_the_gamblers_ruin_and_a_trap_scores_nothing(dense_cells, 
     monkeypatch.setattr(fates, "DENSE_CELLS", dense_cells)
     walk = fates.stochastic(sparse.diags([np.full(10, 0.4), np.full(10, 0.6)], [-1, 1]))
     T = sparse.block_diag([walk, [[0, 1.0], [1, 0]]], "csr")
-    scores = fates.absorption_scores(T, [np.array([0]), np.array([10])])
+    scores = fates.absorption_scores(T, np.eye(13)[:, [0, 10]])
     wins = (1 - (2 / 3) ** np.arange(11)) / (1 - (2 / 3) ** 10)
     np.testing.assert_allclose(scores[:11], np.column_stack([1 - wins, wins]), atol=1e-4)
     np.testing.assert_allclose(scores[11:], 0, atol=1e-3)
+
+
+def test_a_walk_goes_on_through_a_terminal_cell_that_the_flow_does_not_stop_at():
+    T = sparse.csr_matrix([[0, 1.0, 0], [0, 0, 1], [0, 0, 1]])
+    scores = fates.absorption_scores(T, fates.STOPPING * np.eye(3)[:, 1:])
+    passing = [fates.STOPPING, 1 - fates.STOPPING]
+    np.testing.assert_allclose(scores, [passing, passing, [0, 1]], atol=1e-4)
+
+
+def test_terminal_cells_are_where_walks_gather():
+    T = fates.stochastic(sparse.diags([np.full(29, 0.1), np.full(29, 0.9)], [1, -1]))
+    terminal = fates.terminal_cells(T, np.arange(30) < 20)
+    assert terminal.sum() == 6 and terminal[:4].all() and not terminal[12:].any()

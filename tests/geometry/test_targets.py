@@ -8,11 +8,14 @@ import anndata as ad
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 from running import snakemake
 from scipy.spatial import KDTree
 from scipy.stats import spearmanr
 from stepping import TO_VELOCITY, Analysis
 
+import flowmap_pipeline as fm
+from flowmap_core import plots
 from flowmap_core.result import Key
 from flowmap_pipeline.errors import InputError
 from flowmap_pipeline.runner.stages import in_memory
@@ -29,7 +32,8 @@ GEOMETRY = "results/cohorts/all/geometry"
 def folder(toy_run, tmp_path_factory):
     folder = shutil.copytree(toy_run, tmp_path_factory.mktemp("geometry") / "run", symlinks=True)
     # The copy's paths differ from those on record, which is no reason to repeat the default run.
-    snakemake(folder, "geometry", "--rerun-triggers", "mtime")
+    few = "robustness={models: [], seeds: 0}"
+    snakemake(folder, "geometry", "robustness", "--rerun-triggers", "mtime", "--config", few)
     return folder
 
 
@@ -117,6 +121,60 @@ def test_pseudotime_and_fates_follow_the_truth(folder, toy):
     scores = table(folder, "fates").query("condition == 'control' and fate == 'Late A'")
     scores = scores.set_index("cluster")["score"]
     assert scores["Early A"] > 0.75 and scores["Early B"] < 0.25
+
+
+def test_pseudotime_is_one_function_of_state_in_both_conditions(folder, toy):
+    cells = table(folder, "pseudotime_cells").assign(truth=toy.obs["true_time"].to_numpy())
+    assert spearmanr(cells["pseudotime"], cells["truth"])[0] > 0.95
+    medians = cells.pivot_table("pseudotime", "cluster", "condition", "median")
+    assert (medians["treated"] - medians["control"]).abs().max() < 0.06  # Late B has stalled
+
+
+def test_the_genes_of_a_fate_are_higher_on_its_branch(folder):
+    first, second = make_tissue("fork", genes=300, depth=2500, seed=0).spliced
+    lead = pd.Series((first - second).sum(0), [f"gene{n}" for n in range(300)])
+    genes = table(folder, "fate_genes").query("rank <= 10").groupby("fate")["gene"]
+    assert (lead[genes.get_group("Late A")] > 0).all()
+    assert (lead[genes.get_group("Late B")] < 0).all()
+    trend = table(folder, "fate_trends").query("fate == 'Late A' and condition == 'control'")
+    trend = trend[trend["gene"] == genes.get_group("Late A").iloc[0]]
+    assert trend["expression"][trend["pseudotime"] > FORK].max() > 3 * trend["expression"].iloc[0]
+
+
+def test_one_fate_is_no_choice(folder):
+    alone = analyse(folder, "fates", fates=["Late A"])
+    assert set(alone["cluster"]) == {"Late A"} and alone["score"].isna().all()
+
+
+def test_pseudotime_and_fates_reach_the_result_and_the_users_object(folder, toy):
+    result = ad.read_h5ad((folder / GEOMETRY).with_name("flowmap.h5ad"))
+    own = ad.AnnData(obs=toy.obs[["sample", "barcode"]][::-1], var=toy.var[[]])
+    fm.annotate(own, result)
+    times, scores = table(folder, "pseudotime_cells"), table(folder, "fate_cells")
+    np.testing.assert_allclose(own.obs["flowmap_pseudotime"][::-1], times["pseudotime"], 1e-4)
+    assert list(own.uns["flowmap"]["fates"]) == ["Late A", "Late B"]
+    np.testing.assert_allclose(own.obsm["flowmap_fates"][::-1, 1], scores["to Late B"], atol=1e-5)
+    (dots,) = plots.fate_map(own, "Late B", ax=Figure().add_subplot()).collections
+    assert dots.get_array().mean() == pytest.approx(scores["to Late B"].mean(), abs=1e-4)
+    with pytest.raises(ValueError, match="Late A"):
+        plots.fate_map(own, "Early A")
+
+
+def test_a_path_is_supported_only_along_stated_transitions(folder):
+    paths = table(folder, "paths").set_index(["condition", "target"])
+    assert paths.loc["control", "supported"].all()
+    assert (
+        paths.loc[("control", "Late B"), "clusters"] == "Progenitor > Precursor > Early B > Late B"
+    )
+    assert not paths.loc[("treated", "Late B"), "supported"]
+
+
+def test_the_robustness_target_writes_its_table_figure_and_section(folder):
+    cohort = (folder / GEOMETRY).parent
+    held = pd.read_csv(cohort / "tables/robustness.tsv", sep="\t").query("condition == 'control'")
+    assert held["main_run"].sum() == 5 and held["neighbours_15"][held["main_run"]].all()
+    assert (cohort / "robustness/robustness.pdf").stat().st_size
+    assert "The analysis was repeated in" in (cohort / "report.html").read_text(encoding="utf-8")
 
 
 def test_paths_between_cells_stay_within_their_condition(folder, toy, tmp_path):

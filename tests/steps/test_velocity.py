@@ -2,13 +2,17 @@ import numpy as np
 import pytest
 import scvelo as scv
 from scipy import sparse
+from scipy.spatial.distance import cdist
+from scvelo.plotting.simulation import compute_dynamics
 from scvelo.tools.velocity import Velocity
 from stepping import TO_ARROWS, TO_REFIT, TO_VELOCITY, Analysis, simulated
 
 from flowmap_core.maths.graph import connectivities
 from flowmap_core.maths.neighbours import nearest
+from flowmap_core.plots.genes import fitted_course
 from flowmap_pipeline.errors import InputError
 from flowmap_pipeline.stages import fit_dynamics as dynamical
+from flowmap_pipeline.stages import latent_time
 from flowmap_pipeline.stages.assemble import gene_table
 from flowmap_pipeline.stages.estimate_velocity import stage as estimate
 from flowmap_pipeline.stages.estimate_velocity.steady_state import Neighbourhoods
@@ -63,6 +67,7 @@ def test_ratios_from_a_sample_of_cells_are_close_to_those_from_all(tmp_path, mon
     )
 
 
+@pytest.mark.filterwarnings("ignore::scipy.sparse.SparseEfficiencyWarning")  # scVelo's own call
 def test_dynamical_velocities_are_scvelos_whatever_the_blocks(tmp_path):
     settings = {"mode": "dynamical", "jobs": 12}  # more jobs than there is work for
     analysis = Analysis(tmp_path, {"s": simulated(300, genes=40)}, velocity=settings)
@@ -77,6 +82,15 @@ def test_dynamical_velocities_are_scvelos_whatever_the_blocks(tmp_path):
     np.testing.assert_allclose(
         data.layer("layers/velocity"), reference.layers["velocity"][:, genes], 1e-3, 1e-3
     )
+    scv.tl.velocity_graph(reference, approx=True, n_jobs=1, show_progress_bar=False)
+    scv.tl.latent_time(reference)
+    np.testing.assert_allclose(data.obs["latent_time"], reference.obs["latent_time"], atol=0.01)
+    for gene in reference.var_names[genes][:5]:
+        _, unspliced, spliced = compute_dynamics(reference, gene, extrapolate=True)
+        course = fitted_course(data.var.loc[gene])
+        scale = np.ptp(course, axis=0)
+        gaps = cdist(np.column_stack([spliced, unspliced]) / scale, course / scale).min(1)
+        assert gaps.max() < 0.05  # half of a step along the curve
     result = analysis.run(*TO_ARROWS[1:]).data
     assert result.uns["flowmap"]["arrows"] == "as given" and "varm/flowmap_refit" not in result
     assert set(result.var["flowmap_rate"][genes]) == {1}
@@ -84,11 +98,13 @@ def test_dynamical_velocities_are_scvelos_whatever_the_blocks(tmp_path):
 
 def test_dynamical_rates_from_a_sample_of_cells_give_similar_velocities(tmp_path, monkeypatch):
     monkeypatch.setattr(dynamical, "SAMPLED_CELLS", 400)
+    monkeypatch.setattr(latent_time, "TIMED_CELLS", 400)
     settings = {"mode": "dynamical", "jobs": 1}
     analysis = Analysis(tmp_path, {"s": simulated(900, genes=30)}, velocity=settings)
     data = analysis.run(*TO_VELOCITY).run_dynamics().data
     full = direct_scvelo(data, "dynamical").layers["velocity"][:, data.var["velocity_genes"]]
     assert np.nanmedian(gene_correlations(data.layer("layers/velocity"), full)) > 0.9
+    assert data.obs["latent_time"].corr(data.obs["true_time"], "spearman") > 0.8
 
 
 def test_too_few_velocity_genes_is_an_error_and_not_a_lower_threshold(tmp_path):

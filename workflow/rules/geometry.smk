@@ -46,5 +46,5 @@ rule geometry:
     """The default results, and every geometry analysis."""
     input:
         lambda wildcards: rules.all.input,
-        lambda wildcards: every_cohort([files(each, COHORT)["section"] for each in OPTIONAL.ask()]),
+        lambda wildcards: every_cohort(OPTIONAL.ask("geometry", COHORT)),
     localrule: True

@@ -4,7 +4,7 @@ report: "../report/workflow.rst"
 rule write_report:
     """Write the cohort's verdict, map, details and methods into one page."""
     input:
-        steps=rules.assemble.input,
+        steps=RESULT_STEPS,
         flow=rules.draw_flow.output.figures,
         analyses=lambda wildcards: [each["step"] for each in reported(wildcards)],
         images=lambda wildcards: [each["figures"][0] for each in reported(wildcards)],

@@ -1,14 +1,17 @@
+# The steps of the default analysis.
+RESULT_STEPS = [
+    *rules.project_velocities.input,
+    rules.project_velocities.output.step,
+    rules.score_transitions.output.step,
+    rules.compare_conditions.output.step,
+]
+
+
 rule assemble:
     """Join the step files into flowmap.h5ad, and tabulate its cells and genes."""
     input:
-        cells=rules.preprocess.output.step,
-        embedding=rules.embed.output.step,
-        velocity=VELOCITY,
-        refit=rules.refit_velocities.output.step,
-        spline=rules.fit_spline.output.step,
-        projection=rules.project_velocities.output.step,
-        transitions=rules.score_transitions.output.step,
-        comparison=rules.compare_conditions.output.step,
+        steps=RESULT_STEPS,
+        analyses=lambda wildcards: [each["step"] for each in reported(wildcards)],
     output:
         result=COHORT / "flowmap.h5ad",
         tables=tables("assemble"),
@@ -54,7 +57,7 @@ rule draw_flow:
 rule draw_scores:
     """Draw the figures of the transition scores, into one folder with those of the flow."""
     input:
-        steps=rules.assemble.input,
+        steps=RESULT_STEPS,
         flow=rules.draw_flow.output.figures,
     output:
         figures=report(

@@ -1,7 +1,10 @@
 """The genes that users name in their settings."""
 
+import ast
 import logging
 from collections.abc import Sequence
+from functools import cache
+from importlib.metadata import distribution
 
 import numpy as np
 import pandas as pd
@@ -35,6 +38,22 @@ def find_genes(var: pd.DataFrame, names: Sequence[str], setting: str) -> np.ndar
     if missing:
         logger.warning("%s: no gene is called %s", setting, ", ".join(missing))
     return mask
+
+
+def cell_cycle_genes(var: pd.DataFrame) -> np.ndarray:
+    """(genes, 2) whether each is a marker of the S phase, and of G2/M, in human or mouse."""
+    symbols = var["symbol"].astype(str).str.upper()
+    return np.column_stack([symbols.isin(markers) for markers in phase_markers()])
+
+
+@cache
+def phase_markers() -> list[list[str]]:
+    """scVelo's two lists, read without the seconds that importing scVelo takes."""
+    source = distribution("scvelo").locate_file("scvelo/tools/score_genes_cell_cycle.py")
+    nodes = [node for node in ast.parse(source.read_bytes()).body if isinstance(node, ast.Assign)]
+    lists = {ast.unparse(node.targets[0]): node.value for node in nodes}
+    names = "s_genes_list", "g2m_genes_list"
+    return [[symbol.upper() for symbol in ast.literal_eval(lists[name])] for name in names]
 
 
 def featured_genes(var: pd.DataFrame, wanted: Sequence[str]) -> np.ndarray:

@@ -1,7 +1,8 @@
 """The whole analysis, in memory."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
 from importlib import import_module
 from typing import Any, Literal
 
@@ -12,18 +13,21 @@ from flowmap_pipeline.notebook.options import Given, chosen_settings
 from flowmap_pipeline.runner.progress import Progress
 from flowmap_pipeline.runner.resources import MOST_THREADS
 from flowmap_pipeline.runner.stages import in_memory
-from flowmap_pipeline.stages import ANALYSIS, GEOMETRY, in_use
+from flowmap_pipeline.settings.model import as_list
+from flowmap_pipeline.stages import ANALYSIS, ROBUSTNESS, TARGETS, in_use
 from flowmap_pipeline.stages.assemble import as_anndata
 from flowmap_pipeline.store.reading import Steps
 from flowmap_pipeline.store.stage import Stage
 from flowmap_pipeline.store.writing import plain
+
+Target = Literal["all", "geometry", "robustness"]
 
 
 def analyse(
     adata: AnnData,
     settings: Given = None,
     *,
-    target: Literal["all", "geometry"] = "all",
+    target: Target | Sequence[Target] = "all",
     suspension: Literal["cell", "nucleus"] = "cell",
     progress: bool = True,
     **sections: Any,
@@ -38,17 +42,23 @@ def analyse(
     settings, **sections
         A dictionary or a YAML file, and single sections over it: ``transitions={"tau": 0.2}``.
     target
-        With "geometry", the optional analyses are run too, and their tables join the others.
+        With "geometry", "robustness" or a list of both, those optional analyses are run too, and
+        their tables join the others.
     """
     if not isinstance(adata, AnnData):
         raise TypeError(f"analyse takes an AnnData, not a {type(adata).__name__}. Read it first.")
-    if target not in ("all", "geometry") or suspension not in ("cell", "nucleus"):
-        raise ValueError('target must be "all" or "geometry", and suspension "cell" or "nucleus"')
+    targets = set(as_list(target))
+    if not targets <= {"all", *TARGETS}:
+        raise ValueError(f'target must be "all", "geometry" or "robustness", not {target!r}')
+    if suspension not in ("cell", "nucleus"):
+        raise ValueError(f'suspension must be "cell" or "nucleus", not {suspension!r}')
     chosen = chosen_settings(settings, sections)
-    first, *stages = in_use(ANALYSIS + GEOMETRY * (target == "geometry"), chosen)
+    optional = [stage for name in TARGETS if name in targets for stage in TARGETS[name]]
+    first, *stages = in_use(ANALYSIS + optional, chosen)
     blocks = {"fit_dynamics": chosen.velocity.jobs}
     jobs = [(stage, block) for stage in stages for block in range(blocks.get(stage.name, 1))]
-    offered = {"rows": [{"sample": ""}], "threads": min(available_cores(), MOST_THREADS)}
+    threads = min(available_cores(), MOST_THREADS)
+    run = partial(in_memory, rows=[{"sample": ""}], threads=threads)
     parts: list[Any] = []
     with Progress(len(jobs) + 1, shown=progress) as display:
         display.start(first.name)
@@ -56,10 +66,10 @@ def analyse(
         for stage, block in jobs:
             display.finish()
             display.start(stage.name)
-            parts.append(
-                in_memory(function_of(stage), counts or parts, chosen, block=block, **offered)
-            )
-            counts.clear()  # only the first stage reads them
+            offered = {"block": block, "chosen": chosen, "counts": counts, "run": run}
+            parts.append(run(function_of(stage), parts or counts, chosen, **offered))
+            if ROBUSTNESS not in stages:
+                counts.clear()  # no other stage but the first reads them
         display.finish()
     result = as_anndata(Steps(*parts))
     Key.PARAMETERS.of(result).update(plain(chosen.select("figures")))  # for write_report

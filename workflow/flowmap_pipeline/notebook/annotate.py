@@ -11,6 +11,7 @@ from pandas.api.extensions import take
 from scipy import sparse
 
 from flowmap_core.plots.style import palette
+from flowmap_core.plots.view import GENE_LAYERS
 from flowmap_core.result import PREFIX, SPACES, Key, Place
 from flowmap_pipeline.errors import InputError
 from flowmap_pipeline.inputs.gene_names import gene_names, locate_genes
@@ -84,12 +85,14 @@ def annotate(
         arrows, against = project_onto(np.asarray(adata.obsm[positions], float), result, rows)
         add(Key.ARROWS, f"velocity_{name}", arrows, name)
         add(Key.AGAINST_LINEAGE, f"{Key.AGAINST_LINEAGE.entry}_{name}", against, name)
-    for key in (Key.MS, Key.MU):  # for phase portraits; a layer would need all the object's genes
+    for key in GENE_LAYERS:  # for the plots of genes; a layer would need all the object's genes
         add(key, PREFIX + key.entry, by_row(key.of(result), rows), slot="obsm")
+    if (fates := Key.FATE_SCORES.get(result)) is not None:
+        add(Key.FATE_SCORES, Key.FATE_SCORES.entry, by_row(fates, rows))
     for matrix in [each for space in SPACES.values() for each in (space.scores, space.cosines)]:
         add(matrix, matrix.entry, among(matrix.of(result), rows))
     for name, column in result.obs.items():
-        if name in LABELS or name.startswith(PREFIX):
+        if name in (*LABELS, Key.LATENT_TIME.entry) or name.startswith(PREFIX):
             add(Key.CELLS / name, PREFIX + name.removeprefix(PREFIX), by_row(column, rows))
     add(Key.ANALYSED, Key.ANALYSED.entry, rows >= 0)
     add(Key.COLOURS, PREFIX + Key.COLOURS.entry, np.array(palette(result), object))

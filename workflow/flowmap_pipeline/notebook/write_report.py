@@ -11,10 +11,13 @@ from flowmap_core.result import Key, Table
 from flowmap_pipeline.errors import InputError
 from flowmap_pipeline.notebook.options import Given, chosen_settings, require_result
 from flowmap_pipeline.report.page import FIGURES, render
+from flowmap_pipeline.stages.check_robustness import figure as robustness
 from flowmap_pipeline.stages.draw_flow import draw_flow
 from flowmap_pipeline.stages.geometry.analyses import DRAW
 from flowmap_pipeline.store.figures import as_png, drawn
 from flowmap_pipeline.store.reading import Steps
+
+SECTIONS = DRAW | {Table.ROBUSTNESS.entry: robustness.draw}
 
 
 def write_report(
@@ -35,7 +38,7 @@ def write_report(
     stored = {"figures": dict(Key.PARAMETERS.of(result).get("figures", {}))}
     figures, data = chosen_settings(stored, settings, sections).figures, Steps(result)
     drawings = {k: draw for k, draw in draw_flow(data, figures).items() if k in FIGURES}
-    drawings |= {k: partial(DRAW[k], result) for k in Key.SECTIONS.get(result, {})}
+    drawings |= {k: partial(SECTIONS[k], result) for k in Key.SECTIONS.get(result, {})}
     images = {}
     for key, draw in drawings.items():
         with drawn(draw) as figure:

@@ -1,39 +1,49 @@
-"""The optional analyses: their files, and which of them a cohort's report takes in."""
+"""The optional analyses: their files, and which of them a cohort's result and report take in."""
 
 import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from flowmap_pipeline.stages import ROBUSTNESS, TARGETS
 from flowmap_pipeline.store.stage import Stage
 
 ASKED_VARIABLE = "FLOWMAP_ASKED"
 
 
 class Optional:
+    """`stages` are the geometry analyses that the settings call for."""
+
     def __init__(self, stages: Sequence[Stage], *, on_node: bool) -> None:
         self.stages = stages
+        self.targets = TARGETS | {"geometry": list(stages)}
         # A cluster job reads the workflow again without its targets, so it inherits the request.
-        self.asked = on_node and ASKED_VARIABLE in os.environ
         if not on_node:
             os.environ.pop(ASKED_VARIABLE, None)
+        self.asked = set(os.environ.get(ASKED_VARIABLE, "").split())
 
-    def ask(self) -> Sequence[Stage]:
-        """All the analyses, for the rule that wants them. From then on the report does too."""
-        self.asked, os.environ[ASKED_VARIABLE] = True, "geometry"
-        return self.stages
+    def ask(self, target: str, cohort: Path) -> list[Path]:
+        """A file of each of a target's analyses. From then on the result and report want them."""
+        self.asked.add(target)
+        os.environ[ASKED_VARIABLE] = " ".join(sorted(self.asked))
+        return [files(stage, cohort)["section"] for stage in self.targets[target]]
 
     def reported(self, cohort: Path) -> list[dict[str, Any]]:
         """The files of each analysis that has been asked for, or was run before."""
-        every = [files(stage, cohort) for stage in self.stages]
-        return [found for found in every if self.asked or found["section"].exists()]
+        return [
+            found
+            for target, stages in self.targets.items()
+            for found in (files(stage, cohort) for stage in stages)
+            if target in self.asked or found["section"].exists()
+        ]
 
 
 def files(stage: Stage, cohort: Path) -> dict[str, Any]:
-    name, folder = stage.tables[0], cohort / "geometry"
+    name, target = stage.tables[0], "robustness" if stage is ROBUSTNESS else "geometry"
+    folder, tables = cohort / target, cohort / ("tables" if stage is ROBUSTNESS else target)
     return {
-        "step": cohort / f"steps/geometry/{name}.h5",
-        "tables": [folder / f"{table}.tsv" for table in stage.tables],
+        "step": cohort / f"steps/{target}/{name}.h5",
+        "tables": [tables / f"{table}.tsv" for table in stage.tables],
         "figures": [folder / f"{name}.{kind}" for kind in ("png", "pdf")],
         "section": folder / f"{name}.json",
     }

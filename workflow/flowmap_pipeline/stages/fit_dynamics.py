@@ -1,6 +1,8 @@
 """scVelo's dynamical model, fitted in blocks of genes that a cluster can spread out."""
 
 import logging
+from contextlib import redirect_stdout
+from io import StringIO
 
 import numpy as np
 import pandas as pd
@@ -36,11 +38,12 @@ def fit_dynamics(data: Steps, step: Step, *, block: int, seed: int, jobs: int) -
     tables = []
     for part in split(np.arange(len(genes)), -(-len(genes) // GENES_AT_ONCE)):
         adata = everyone.holding(Ms=Ms[:, part], Mu=Mu[:, part])
-        if sample:
-            recover_from_sample(adata, *sample, everyone)
-        else:
-            recover(adata)
-        scv.tl.velocity(adata, mode="dynamical", min_r2=None)
+        with redirect_stdout(StringIO()):  # scVelo prints six lines for every few genes
+            if sample:
+                recover_from_sample(adata, *sample, everyone)
+            else:
+                recover(adata)
+            scv.tl.velocity(adata, mode="dynamical", min_r2=None)
         tables.append(adata.var.filter(like="fit_"))
         for name, layer in layers.items():
             layer[:, part] = adata.layers[name]

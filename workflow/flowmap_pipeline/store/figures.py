@@ -1,7 +1,8 @@
 """Saving figures as PNG, and as PDF with editable text."""
 
+import json
 import logging
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from io import BytesIO
 from pathlib import Path
@@ -10,6 +11,8 @@ from typing import Any
 from matplotlib import font_manager, rc_context
 from matplotlib.figure import Figure
 from matplotlib.text import Text
+
+from flowmap_core.result import Key
 
 FALLBACK_FONTS = ["Noto Sans CJK JP", "Noto Sans CJK SC", "Arial Unicode MS", "Droid Sans Fallback"]
 RC: Any = {
@@ -48,6 +51,17 @@ def save(draw: Drawing, png: Path, pdf: Path, dpi: int) -> None:
         figure.set_layout_engine(None)  # the layout is settled; the PDF need not repeat it
         figure.savefig(pdf, dpi=dpi, metadata={"CreationDate": None})
     logger.info("Drew %s", png.name)
+
+
+def save_section(
+    draw: Callable[[Any], Figure], adata: Any, figures: Sequence[Path], section: Path, dpi: int
+) -> None:
+    """Write an optional analysis's PNG and PDF, and its section of the report as JSON."""
+    # Under the workflow a job writes to a temporary name, which ends in the final one.
+    name, (png, pdf) = section.name.split(".")[-2], figures
+    save(lambda: draw(adata), png, pdf, dpi)
+    files = {"figure": f"{name}.png", "table": f"{name}.tsv"}
+    section.write_text(json.dumps(Key.SECTIONS.of(adata)[name] | files, indent=2), "utf-8")
 
 
 def save_all(drawings: Mapping[str, Drawing], folder: Path, dpi: int) -> None:

@@ -8,13 +8,12 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 from scipy.spatial import KDTree
-from scvelo.tools.score_genes_cell_cycle import g2m_genes_list, s_genes_list
 
 from flowmap_core.maths.arrays import blocks, capped_sample, in_threads
 from flowmap_core.result import Key
 from flowmap_pipeline.errors import InputError
 from flowmap_pipeline.estimators import DEGENERATE, ESTIMATORS, IMPORTED
-from flowmap_pipeline.inputs.gene_lists import FEWEST_GENES
+from flowmap_pipeline.inputs.gene_lists import FEWEST_GENES, cell_cycle_genes
 from flowmap_pipeline.stages.estimate_velocity.fits import Fit, GeneBlock
 from flowmap_pipeline.stages.estimate_velocity.steady_state import (
     EXTREME_PERCENTILES,
@@ -66,8 +65,7 @@ def estimate_velocity(
         step.shortcut(
             "ratios", f"Steady-state ratios were fitted to {FITTED_CELLS:,} random cells."
         )
-    cycling = [symbol.upper() for symbol in s_genes_list + g2m_genes_list]
-    step[Key.CELL_CYCLE] = data.var["symbol"].str.upper().isin(cycling).to_numpy()
+    step[Key.CELL_CYCLE] = cell_cycle_genes(data.var).any(1)
     step[Key.RATIO_OFFSET], step[Key.RATIO_PERCENTILES] = False, EXTREME_PERCENTILES
 
 

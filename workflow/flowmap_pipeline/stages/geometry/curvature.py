@@ -11,8 +11,8 @@ from matplotlib.figure import Figure
 from flowmap_core.geometry.curvature import acceleration, gene_steering, width
 from flowmap_core.geometry.flow import Flow
 from flowmap_core.maths.arrays import ratio
-from flowmap_core.plots import geometry as plots
 from flowmap_core.result import Table
+from flowmap_pipeline.stages.geometry import plots
 from flowmap_pipeline.stages.geometry.cohort import Cohort, place, ranked
 from flowmap_pipeline.store.reading import Steps
 from flowmap_pipeline.store.writing import Step

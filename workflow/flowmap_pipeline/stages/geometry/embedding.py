@@ -4,8 +4,8 @@ import pandas as pd
 from anndata import AnnData
 from matplotlib.figure import Figure
 
-from flowmap_core.plots import geometry as plots
 from flowmap_core.result import PREFIX, Key, Table
+from flowmap_pipeline.stages.geometry import plots
 from flowmap_pipeline.stages.geometry.cohort import Cohort
 from flowmap_pipeline.store.reading import Steps
 from flowmap_pipeline.store.writing import Step

@@ -9,8 +9,8 @@ from flowmap_core.geometry.flow import apply, fit_flow
 from flowmap_core.maths.arrays import ratio
 from flowmap_core.maths.groups import conditions
 from flowmap_core.maths.spline import Spline
-from flowmap_core.plots import geometry as plots
 from flowmap_core.result import Key, Table
+from flowmap_pipeline.stages.geometry import plots
 from flowmap_pipeline.stages.geometry.cohort import Cohort, place
 from flowmap_pipeline.store.reading import Steps
 from flowmap_pipeline.store.writing import Step

@@ -6,8 +6,8 @@ from anndata import AnnData
 from matplotlib.figure import Figure
 
 from flowmap_core.geometry.fixed_points import find_fixed_points, stability
-from flowmap_core.plots import geometry as plots
 from flowmap_core.result import Table
+from flowmap_pipeline.stages.geometry import plots
 from flowmap_pipeline.stages.geometry.cohort import Cohort, axes, place
 from flowmap_pipeline.store.reading import Steps
 from flowmap_pipeline.store.writing import Step

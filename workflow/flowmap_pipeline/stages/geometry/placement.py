@@ -11,10 +11,10 @@ from flowmap_core.geometry.placement import place_cells
 from flowmap_core.maths.arrays import capped_sample, unit
 from flowmap_core.maths.projection import project_velocities
 from flowmap_core.maths.spline import Spline
-from flowmap_core.plots import geometry as plots
 from flowmap_core.result import Key, Table
 from flowmap_pipeline.errors import InputError
 from flowmap_pipeline.inputs.gene_lists import FEWEST_GENES
+from flowmap_pipeline.stages.geometry import plots
 from flowmap_pipeline.stages.geometry.cohort import Cohort, Part, axes
 from flowmap_pipeline.store.reading import Steps
 from flowmap_pipeline.store.writing import Step

@@ -1,5 +1,6 @@
 """Choosing the genes to analyse."""
 
+import logging
 from collections.abc import Sequence
 
 import numpy as np
@@ -8,11 +9,13 @@ from anndata import AnnData
 from scipy import sparse
 
 from flowmap_pipeline.errors import InputError
-from flowmap_pipeline.inputs.gene_lists import FEWEST_GENES, find_genes
+from flowmap_pipeline.inputs.gene_lists import FEWEST_GENES, cell_cycle_genes, find_genes
 from flowmap_pipeline.settings.model import Genes
 
 USUAL_GENES = 2000
 USUAL_VALUES, MOST_VALUES = 10**9, 4 * 10**9  # in each dense layer, at four bytes a value
+
+logger = logging.getLogger(__name__)
 
 
 def variable_count(asked: int | None, cells: int) -> int:
@@ -50,6 +53,14 @@ def judge_genes(
     reasons = np.full(len(var), "", dtype=object)
     reasons[shared < settings.min_shared_counts] = "too few shared counts"
     reasons[find_genes(var, settings.exclude, "genes.exclude")] = "in genes.exclude"
+    if settings.exclude_cell_cycle:
+        cycling = cell_cycle_genes(var).any(1)
+        reasons[cycling] = "a cell-cycle gene"
+        if not cycling.any():
+            logger.warning(
+                "genes.exclude_cell_cycle left nothing out, because no gene has the human or mouse "
+                "symbol of a cell-cycle gene. List those of your species in genes.exclude."
+            )
     candidates = np.flatnonzero(reasons == "")
     if len(candidates) < FEWEST_GENES:
         raise InputError(

@@ -7,19 +7,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from anndata import AnnData
+from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from flowmap_core.maths.arrays import capped_sample, ratio
 from flowmap_core.maths.groups import conditions
-from flowmap_core.plots import flow, style
+from flowmap_core.plots import fate_map, flow, style
 from flowmap_core.plots.panels import panels
 from flowmap_core.result import Key
 
 MARKERS = {"sink": "o", "source": "^", "saddle": "X", "spiral": "p", "centre": "D"}
 MARKERS |= {"degenerate": "h", "end": "s"}
 MAP = (4.8, 4.2)
+MOST_FATES, MOST_CONDITIONS = 12, 4
 MOST_PANELS, HEAT_GENES, GRADIENT_GENES, MOST_ROWS = 18, 24, 40, 60
 
 
@@ -62,7 +64,7 @@ def cell_maps(
         low, high = limits or (-top if signed else 0, top)
         look: Any = {"s": np.clip(30_000 / len(cells), 6, 25), "lw": 0, "rasterized": True}
         ax.scatter(*Z[np.setdiff1d(cells, shown)].T, color=style.GREY, **look)
-        look |= {"cmap": "Spectral_r" if signed else "viridis", "vmin": low, "vmax": high}
+        look |= {"cmap": style.SIGNED if signed else "viridis", "vmin": low, "vmax": high}
         faded, shown = shown[~solid[shown]], shown[solid[shown]]
         ax.scatter(x[faded], y[faded], c=column[faded], **look | {"s": look["s"] / 6})
         dots = ax.scatter(x[shown], y[shown], c=column[shown], **look)
@@ -119,6 +121,48 @@ def paths(
     return panels(draws, MAP, style.cluster_key(adata))
 
 
+def fates(adata: AnnData, genes: pd.DataFrame, trends: pd.DataFrame) -> Figure:
+    """A column for each fate: its scores in each condition, then its genes along pseudotime."""
+    names = list(trends["fate"].unique()[:MOST_FATES])
+    if not names:
+        return panels([partial(notice, "No fate was found")], (4, 1))
+    scored = Key.FATE_NAMES.get(adata) is not None
+    shown = list(conditions(adata.obs).categories[: MOST_CONDITIONS * scored])
+    columns = len(names) if len(names) <= 4 else 3 if len(names) in (5, 6, 9) else 4
+    bands, heights = -(-len(names) // columns), [1.6] * len(shown) + [2.7]
+    with rc_context(style.PRINT):
+        size = min(style.PAGE, 3.2 * columns), bands * sum(heights) + 0.5
+        figure = Figure(size, layout="constrained")
+        ratios = [*heights * bands, 0.5]
+        *parts, foot = figure.subfigures(len(ratios), squeeze=False, height_ratios=ratios).flat
+        for number, fate in enumerate(names):
+            band, column = divmod(number, columns)
+            rows = parts[band * len(heights) :][: len(heights)]
+            *maps, heat = (row.add_subplot(1, columns, column + 1) for row in rows)
+            for ax, condition in zip(maps, shown, strict=True):
+                fate_map(adata, fate, ax=ax, condition=condition)
+            image = gene_trends(heat, *(table[table["fate"] == fate] for table in (genes, trends)))
+            heat.set_title(style.literal(f"Towards {fate}"))
+        bar = foot.colorbar(image, foot.add_axes((0.38, 0.75, 0.24, 0.14)), location="bottom")
+        bar.set_ticks([0, 1], labels=["lowest", "highest"])
+        bar.set_label("expression of each gene", labelpad=1)
+    return figure
+
+
+def gene_trends(ax: Axes, genes: pd.DataFrame, trends: pd.DataFrame) -> Any:
+    """A heat map of one fate's genes, in the order in which they come on."""
+    levels = trends.pivot_table("expression", "gene", "pseudotime", observed=True)
+    order = genes[genes["gene"].isin(levels.index)].sort_values(["onset", "peak"])["gene"]
+    values = levels.loc[order].to_numpy()
+    values = ratio(values - values.min(1)[:, None], np.ptp(values, axis=1)[:, None])
+    rows = np.arange(len(order))
+    image = ax.pcolormesh(levels.columns, rows, values, vmin=0, vmax=1, rasterized=True)
+    ax.set_yticks(rows, literals(order), size=6, style="italic")
+    ax.tick_params(axis="y", length=0)
+    ax.set(xlabel="pseudotime", ylim=(len(order) - 0.5, -0.5))
+    return image
+
+
 def gradients(table: pd.DataFrame) -> Figure:
     """Heat maps of the leading genes of each cluster and path, along the flow and across it."""
     region = table["cluster"] + table["path"] + (", " + table["condition"]).replace(", ", "")
@@ -133,7 +177,7 @@ def gradients(table: pd.DataFrame) -> Figure:
         values = values[places.nsmallest(GRADIENT_GENES).index]
         values = values.iloc[:, np.argsort(values.abs().to_numpy().argmax(0), kind="stable")]
         top = values.abs().max(axis=None)
-        look: Any = {"cmap": "RdBu_r", "vmin": -top} if name == "along" else {"cmap": "Purples"}
+        look: Any = {"cmap": style.SIGNED, "vmin": -top} if name == "along" else {"vmin": 0}
         figure.colorbar(ax.imshow(values, aspect="auto", vmax=top, **look), ax=ax, pad=0.01)
         ax.set_xticks(range(values.shape[1]), literals(values.columns), size=7, rotation=90)
         ax.set_yticks(range(len(regions)), literals(regions), size=8)
