@@ -35,14 +35,14 @@ def lineage(
     basis: str | None = None,
 ) -> Axes:
     """An arrow for each stated transition, and a dashed one where the evidence is only weak."""
-    adata = view(adata, basis=basis)
+    adata, table = view(adata, basis=basis), transitions(adata)
     ax, cells = style.axes_for(ax), style.cells_of(adata, condition)
     centres = flow.draw_map(ax, adata, flow.plane(adata)[0], cells, alpha=0.2)
     flow.caption(ax, adata, cells, condition)
     colours = dict(zip(adata.obs["clusters"].cat.categories, style.palette(adata), strict=True))
     look: dict[str, Any] = {"s": 40, "edgecolors": style.INK, "linewidths": 0.6, "zorder": 3}
     ax.scatter(*np.transpose([*centres.values()]), c=[colours[name] for name in centres], **look)
-    table, gap = Table.LINEAGE.of(adata), 0.035 * np.ptp(ax.viewLim, axis=0).max()
+    gap = 0.035 * np.ptp(ax.viewLim, axis=0).max()
     table = table[table["condition"] == conditions(adata.obs)[cells[0]]]
     for row in table[table["evidence"].isin(EVIDENCE)].itertuples():
         if {row.source, row.target} <= centres.keys():  # a subset of the cells may lack one
@@ -55,6 +55,12 @@ def lineage(
     if legend:
         style.add_legend(ax, style.cluster_key(adata) + lineage_key())
     return ax
+
+
+def transitions(adata: AnnData) -> Any:
+    if (table := Table.LINEAGE.get(adata)) is None:
+        raise ValueError("This result is from before release 0.3.0. Analyse its counts again.")
+    return table
 
 
 def clear_bend(ends: Any, nodes: Any, gap: float) -> float:
@@ -117,6 +123,7 @@ def splicing_shares(adata: AnnData, *, ax: Axes | None = None, by: str = "cluste
 def overview(adata: AnnData, *, fade: bool = True, basis: str | None = None) -> Figure:
     """A lettered figure, 180 mm wide: the flow, the lineage, and the leading genes' portraits."""
     shown = view(adata, basis=basis)
+    transitions(shown)
     every = list(conditions(shown.obs).remove_unused_categories().categories)
     names, narrow = every[:MOST_CONDITIONS], len(every) > 2
     ranks = Key.PLACED_GENES.get(adata, adata.var)[Key.PORTRAIT.entry].dropna()

@@ -9,7 +9,7 @@ from flowmap_core import fit_spline, project_velocities
 from flowmap_core import geometry as geo
 from flowmap_core.geometry.neighbours import closest_times
 from flowmap_core.geometry.paths import action_and_gradient, measure
-from flowmap_core.geometry.pseudotime import explained, fit_order
+from flowmap_core.geometry.pseudotime import explained, fit_order, misfit
 
 TURN = np.array([[0.0, -1], [1, 0]])
 FIELDS = {
@@ -200,7 +200,8 @@ def test_islands_have_no_path_and_each_starts_pseudotime_at_zero():
 def test_an_order_is_missed_only_on_the_island_that_circles():
     Z = np.vstack([disc(300), disc(300) + 9])
     flow = carried(plane, Z, np.vstack([np.tile([1.0, 0], (300, 1)), disc(300) @ TURN.T]))
-    _, progress, missed = fit_order(flow, kneighbors_graph(Z, 12))
+    graph = kneighbors_graph(Z, 12)
+    progress, missed = misfit(flow, graph, fit_order(flow, graph))
     straight, circling = explained(*np.reshape([progress, missed], (2, 2, 300)).sum(2))
     assert straight > 0.99 and circling < 0.2
 

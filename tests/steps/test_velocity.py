@@ -83,6 +83,7 @@ def test_dynamical_velocities_are_scvelos_whatever_the_blocks(tmp_path):
         data.layer("layers/velocity"), reference.layers["velocity"][:, genes], 1e-3, 1e-3
     )
     scv.tl.velocity_graph(reference, approx=True, n_jobs=1, show_progress_bar=False)
+    reference.obs["root_cells"] = latent_time.roots(reference)
     scv.tl.latent_time(reference)
     np.testing.assert_allclose(data.obs["latent_time"], reference.obs["latent_time"], atol=0.01)
     for gene in reference.var_names[genes][:5]:

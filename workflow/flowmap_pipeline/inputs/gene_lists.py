@@ -5,6 +5,7 @@ import logging
 from collections.abc import Sequence
 from functools import cache
 from importlib.metadata import distribution
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -50,7 +51,11 @@ def cell_cycle_genes(var: pd.DataFrame) -> np.ndarray:
 def phase_markers() -> list[list[str]]:
     """scVelo's two lists, read without the seconds that importing scVelo takes."""
     source = distribution("scvelo").locate_file("scvelo/tools/score_genes_cell_cycle.py")
-    nodes = [node for node in ast.parse(source.read_bytes()).body if isinstance(node, ast.Assign)]
+    nodes = [
+        node
+        for node in ast.parse(Path(str(source)).read_bytes()).body
+        if isinstance(node, ast.Assign)
+    ]
     lists = {ast.unparse(node.targets[0]): node.value for node in nodes}
     names = "s_genes_list", "g2m_genes_list"
     return [[symbol.upper() for symbol in ast.literal_eval(lists[name])] for name in names]

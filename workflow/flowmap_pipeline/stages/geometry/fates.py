@@ -64,7 +64,7 @@ def geometry_fates(data: Steps, step: Step, *, seed: int, fates: list[str]) -> N
     step[Table.FATE_GENES] = genes
     cohort.describe(
         step,
-        "Fates and their genes",
+        "Fate scores and genes",
         summary(table, genes, grounds),
         "A fate is a cluster that the flow leads to and does not leave. CellRank computes where a "
         "random walk along the flow ends. That walk is not calibrated, so the scores rank a cell's "
