@@ -22,6 +22,7 @@ from flowmap_pipeline.runner.stages import in_memory
 from flowmap_pipeline.settings.reading import load_settings
 from flowmap_pipeline.stages.embed_with_velocity import embed_with_velocity
 from flowmap_pipeline.stages.geometry.analyses import ANALYSES, DRAW
+from flowmap_pipeline.stages.geometry.fates import flow_scores
 from flowmap_pipeline.stages.simulate_toy import FORK, make_tissue, toy_sample
 from flowmap_pipeline.store.reading import Steps
 
@@ -139,6 +140,13 @@ def test_the_genes_of_a_fate_are_higher_on_its_branch(folder):
     trend = table(folder, "fate_trends").query("fate == 'Late A' and condition == 'control'")
     trend = trend[trend["gene"] == genes.get_group("Late A").iloc[0]]
     assert trend["expression"][trend["pseudotime"] > FORK].max() > 3 * trend["expression"].iloc[0]
+
+
+def test_a_stalled_cluster_gives_the_walk_no_direction(toy):
+    T = flow_scores(Steps(toy), 0.1, 0)
+    even = np.isclose(T.max(axis=1).toarray().ravel(), 1 / T.getnnz(axis=1))
+    assert even[(toy.obs["condition"] == "treated") & (toy.obs["clusters"] == "Late B")].all()
+    assert not even[toy.obs["condition"] == "control"].any()
 
 
 def test_one_fate_is_no_choice(folder):

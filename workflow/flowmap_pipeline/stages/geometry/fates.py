@@ -10,6 +10,7 @@ from anndata import AnnData
 from matplotlib.figure import Figure
 from scipy import sparse
 
+from flowmap_core.maths.groups import conditions
 from flowmap_core.maths.transitions import transition_scores
 from flowmap_core.result import Key, Table
 from flowmap_pipeline.errors import InputError
@@ -97,7 +98,7 @@ def summary(table: pd.DataFrame, genes: pd.DataFrame, grounds: Mapping[str, str]
 
 
 def doubts(table: pd.DataFrame) -> Iterator[str]:
-    """Sentences on the fates that cells pass through, and on the cells that reach none."""
+    """Sentences on the fates that cells pass through, and on cells that rest or reach no fate."""
     table = table.dropna(subset="score")
     best = table.loc[table.groupby(["cluster", "condition"])["score"].idxmax()]
     best = best[best["cluster"].isin(table["fate"]) & (best["cluster"] != best["fate"])]
@@ -105,6 +106,9 @@ def doubts(table: pd.DataFrame) -> Iterator[str]:
         f"{place({**row, 'supported': True})} to {row['fate']}" for _, row in best.iterrows()
     ]:
         yield f"These may be stages and not ends, as most walks go on: {itemised(passed)}."
+    resting = table[~table["supported"] & ~table["cluster"].isin(table["fate"])]
+    if len(resting := resting.drop_duplicates(["cluster", "condition"])):
+        yield f"Do not interpret the scores in {groups(resting)}, where no flow is supported."
     totals = table.groupby(["cluster", "condition"], as_index=False)["score"].sum()
     if len(stuck := totals[totals["score"] < REACHING]):
         yield f"Most walks from {groups(stuck)} reach no fate: the flow stalls, or ends elsewhere."
@@ -143,11 +147,19 @@ def branch(data: Steps, tree: Tree, fates: list[str], scores: np.ndarray, fate: 
 
 
 def flow_scores(data: Steps, tau: float, seed: int) -> sparse.csr_matrix:
-    """Transition scores of the velocities behind the arrows, with the genes weighted as there."""
+    """Transition scores of the velocities behind the arrows, with the genes weighted as there.
+
+    A cluster at rest has only noise to follow, which could make a stall look like a change of
+    fate. So there the neighbours score alike, unless a stated transition leads into it.
+    """
     X, V = data.layer(Key.MS), flow_velocities(data)
     calibration = flow_calibration(data, V, seed)
     X *= np.sqrt(calibration.weights)
     V *= np.sqrt(calibration.weights) * calibration.rates
+    stated = data[Table.LINEAGE].query("supported")
+    places = pd.MultiIndex.from_arrays([conditions(data.obs), data.obs["clusters"]])
+    entered = places.isin(list(zip(stated["condition"], stated["target"], strict=True)))
+    V[~(data[Key.SUPPORTED].to_numpy() | entered)] = 0
     return transition_scores(X, V, data[Key.GRAPH], tau=tau).scores
 
 
