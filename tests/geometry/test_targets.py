@@ -144,7 +144,7 @@ def test_the_genes_of_a_fate_are_higher_on_its_branch(folder):
 
 def test_a_stalled_cluster_gives_the_walk_no_direction(toy):
     T = flow_scores(Steps(toy), 0.1, 0)
-    even = np.isclose(T.max(axis=1).toarray().ravel(), 1 / T.getnnz(axis=1))
+    even = np.isclose(T.max(axis=1).toarray().ravel(), 1 / (T > 0).getnnz(axis=1))
     assert even[(toy.obs["condition"] == "treated") & (toy.obs["clusters"] == "Late B")].all()
     assert not even[toy.obs["condition"] == "control"].any()
 
