@@ -31,6 +31,7 @@ genes:
   n_variable: null # null is 2000, or fewer above 500,000 cells
   keep: [] # symbols or ids that skip the gene filters
   exclude: []
+  exclude_cell_cycle: false # leave out the S and G2/M marker genes
 
 graph:
   n_pcs: 30
@@ -63,10 +64,15 @@ figures:
 geometry:
   smoothing: 0.0001 # of the continuous field
   resamples: 20 # refits that test each fixed point
-  paths: [] # [source, target] pairs of labels or cell names; empty chooses from the cluster flows
+  paths: [] # [source, target] pairs of labels or cell names; empty leads to the fates
   fates: [] # labels of the terminal clusters; empty takes those in which the flow ends
   new_cells: null # an .h5ad file of cells to place on each cohort's spline
   velocity_embedding: false # the embedding is then no evidence for the velocities
   velocity_weight: 1.0
   refine: false # nor is a refined one
   refine_weight: 1.0
+
+# The repeats that the target robustness makes. docs/robustness.md explains them.
+robustness:
+  models: [deterministic, stochastic, dynamical] # scVelo's models to try; dynamical takes most of the time
+  seeds: 3 # repeats with another seed and 80% of the cells

@@ -8,6 +8,7 @@ dependencies:
   - pandas=2.3.3
   - pydantic=2.14.1
   - scipy=1.16.3
+  - matplotlib-base=3.11.2
   - python-igraph=1.0.0
   - scanpy=1.12.4
   - scikit-image=0.26.0

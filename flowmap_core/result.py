@@ -69,6 +69,7 @@ class Key(Place, ReprEnum):
     ARROWS = "obsm/velocity_umap"
     CELL_ARROWS = "obsm/velocity_umap_lstsq"
     PATCHES = "obsm/flowmap_patches"
+    FATE_SCORES = "obsm/flowmap_fates"
     DISTANCES = "obsp/distances"
     GRAPH = "obsp/connectivities"
     PCA_AXES = "varm/PCs"
@@ -84,6 +85,11 @@ class Key(Place, ReprEnum):
     SPACE_AGREEMENT = "obs/flowmap_space_agreement"
     NEIGHBOURS_REPLACED = "obs/flowmap_neighbours_replaced"
     DISTANCE_MOVED = "obs/flowmap_distance_moved"
+    PSEUDOTIME = "obs/flowmap_pseudotime"
+    LATENT_TIME = "obs/latent_time"
+    S_SCORE = "obs/flowmap_s_score"
+    G2M_SCORE = "obs/flowmap_g2m_score"
+    PHASE = "obs/flowmap_phase"
 
     VELOCITY_GENES = "var/velocity_genes"
     RATIO = "var/velocity_gamma"
@@ -124,6 +130,7 @@ class Key(Place, ReprEnum):
     TAU = "uns/flowmap/tau"
     SPACES = "uns/flowmap/spaces"
     FIELDS = "uns/flowmap/fields"
+    FATE_NAMES = "uns/flowmap/fates"
     SECTIONS = "uns/flowmap/sections"
 
     # In a user's own object: what `annotate` named each key there, and the analysed genes.
@@ -186,8 +193,13 @@ class Table(Place, ReprEnum):
     PSEUDOTIME_CELLS = auto()
     FATES = auto()
     FATE_CELLS = auto()
+    FATE_GENES = auto()
+    FATE_TRENDS = auto()
     EMBEDDING = auto()
     PLACEMENT = auto()
+
+    ROBUSTNESS = auto()
+    ROBUSTNESS_ARROWS = auto()
 
 
 @dataclass(frozen=True)

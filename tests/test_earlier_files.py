@@ -34,11 +34,14 @@ def test_format_1_opens_whole_and_every_plot_draws_it(earlier):
     np.testing.assert_allclose(own.obsm["velocity_umap"], -earlier.obsm["velocity_umap"], atol=1e-3)
     gene = {"gene": earlier.var_names[genes][0]}
     options = {"flow_difference": {"first": "control", "second": "treated"}}
-    options |= dict.fromkeys(["phase_portrait", "fitted_gene"], gene)
+    options |= dict.fromkeys(["phase_portrait", "fitted_gene", "gene_map"], gene)
     maps = ["stream", "grid_arrows", "cell_arrows", "cluster_flows"]
     options |= {name: {"condition": "control"} for name in maps}
     for adata in (earlier, own):
-        for name in set(plots.__all__) - {"flow_3d"}:
+        for plot in (plots.lineage, plots.overview):
+            with pytest.raises(ValueError, match="Analyse its counts again"):
+                plot(adata)
+        for name in set(plots.__all__) - {"flow_3d", "lineage", "overview", "fate_map"}:
             ax = getattr(plots, name)(adata, ax=Figure().add_subplot(), **options.get(name, {}))
             ax.figure.draw_without_rendering()
             assert ax.has_data(), name

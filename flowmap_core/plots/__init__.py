@@ -9,19 +9,25 @@ from flowmap_core.plots.diagnostics import (
     tangent_share,
 )
 from flowmap_core.plots.flow import cell_arrows, flow_3d, flow_difference, grid_arrows, stream
-from flowmap_core.plots.genes import fitted_gene, phase_portrait
+from flowmap_core.plots.genes import fitted_gene, gene_map, phase_portrait
+from flowmap_core.plots.summary import fate_map, lineage, overview, splicing_shares
 
 __all__ = [
     "best_cosines",
     "cell_arrows",
     "cluster_flows",
+    "fate_map",
     "fitted_gene",
     "flow_3d",
     "flow_difference",
+    "gene_map",
     "grid_arrows",
+    "lineage",
+    "overview",
     "phase_portrait",
     "rule_comparison",
     "score_entropy",
+    "splicing_shares",
     "spline_r2",
     "stream",
     "tangent_share",

@@ -13,18 +13,19 @@ include { step as fit_spline } from './step.nf'
 include { step as project_velocities } from './step.nf'
 include { step as score_transitions } from './step.nf'
 include { step as compare_conditions } from './step.nf'
-include { step as assemble } from './step.nf'
 include { step as draw_flow } from './step.nf'
 include { step as draw_scores } from './step.nf'
 include { step as geometry_field } from './step.nf'
 include { step as geometry_fixed_points } from './step.nf'
 include { step as geometry_curvature } from './step.nf'
+include { step as geometry_pseudotime } from './step.nf'
 include { step as geometry_paths } from './step.nf'
 include { step as geometry_gene_gradients } from './step.nf'
-include { step as geometry_pseudotime } from './step.nf'
 include { step as geometry_fates } from './step.nf'
 include { step as geometry_embedding } from './step.nf'
 include { step as geometry_placement } from './step.nf'
+include { step as check_robustness } from './step.nf'
+include { step as assemble } from './step.nf'
 include { step as write_report } from './step.nf'
 
 workflow {
@@ -43,18 +44,19 @@ workflow {
     done = done.mix(project_velocities(ready('project_velocities', jobs, done)).folder)
     done = done.mix(score_transitions(ready('score_transitions', jobs, done)).folder)
     done = done.mix(compare_conditions(ready('compare_conditions', jobs, done)).folder)
-    done = done.mix(assemble(ready('assemble', jobs, done)).folder)
     done = done.mix(draw_flow(ready('draw_flow', jobs, done)).folder)
     done = done.mix(draw_scores(ready('draw_scores', jobs, done)).folder)
     done = done.mix(geometry_field(ready('geometry_field', jobs, done)).folder)
     done = done.mix(geometry_fixed_points(ready('geometry_fixed_points', jobs, done)).folder)
     done = done.mix(geometry_curvature(ready('geometry_curvature', jobs, done)).folder)
+    done = done.mix(geometry_pseudotime(ready('geometry_pseudotime', jobs, done)).folder)
     done = done.mix(geometry_paths(ready('geometry_paths', jobs, done)).folder)
     done = done.mix(geometry_gene_gradients(ready('geometry_gene_gradients', jobs, done)).folder)
-    done = done.mix(geometry_pseudotime(ready('geometry_pseudotime', jobs, done)).folder)
     done = done.mix(geometry_fates(ready('geometry_fates', jobs, done)).folder)
     done = done.mix(geometry_embedding(ready('geometry_embedding', jobs, done)).folder)
     done = done.mix(geometry_placement(ready('geometry_placement', jobs, done)).folder)
+    done = done.mix(check_robustness(ready('check_robustness', jobs, done)).folder)
+    done = done.mix(assemble(ready('assemble', jobs, done)).folder)
     done = done.mix(write_report(ready('write_report', jobs, done)).folder)
 }
 

@@ -74,7 +74,7 @@ def build_parser() -> argparse.ArgumentParser:
     for command in (demo, run):
         parsers[command].add_argument("--slurm", action="store_true", help="submit jobs to SLURM")
     parsers[check].add_argument("--all", action="store_true", help="read every sample in full")
-    parsers[plan].add_argument("--target", choices=["all", "geometry"], default="all")
+    parsers[plan].add_argument("--target", choices=["all", "geometry", "robustness"], default="all")
     parsers[plan].add_argument("--use-conda", action="store_true", help="name environments")
     parsers[plan].add_argument("--conda-prefix", type=Path, metavar="DIR", help="reuse those here")
     return parser

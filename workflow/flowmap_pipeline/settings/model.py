@@ -128,6 +128,7 @@ class Genes(Section):
     )
     keep: Names = setting([], "symbols or ids that skip the gene filters", NAMES)
     exclude: Names = setting([], remedy=NAMES)
+    exclude_cell_cycle: bool = setting(False, "leave out the S and G2/M marker genes")
 
 
 class Graph(Section):
@@ -180,7 +181,7 @@ class Geometry(Section):
     resamples: int = setting(20, "refits that test each fixed point", ge=1, le=1000)
     paths: Routes = setting(
         [],
-        "[source, target] pairs of labels or cell names; empty chooses from the cluster flows",
+        "[source, target] pairs of labels or cell names; empty leads to the fates",
         "Give each path as two different labels or cell names, [source, target].",
     )
     fates: Names = setting(
@@ -198,6 +199,17 @@ class Geometry(Section):
     velocity_weight: float = setting(1.0, ge=0)
     refine: bool = setting(False, "nor is a refined one")
     refine_weight: float = setting(1.0, ge=0)
+
+
+class Robustness(Section):
+    """The repeats that the target robustness makes. docs/robustness.md explains them."""
+
+    models: Annotated[list[Literal[*MODES]], BeforeValidator(as_list)] = setting(  # type: ignore[valid-type]
+        list(MODES),
+        "scVelo's models to try; dynamical takes most of the time",
+        f"Give a list of any of {', '.join(MODES)}.",
+    )
+    seeds: int = setting(3, "repeats with another seed and 80% of the cells", ge=0, le=20)
 
 
 class Settings(Section):
@@ -221,6 +233,7 @@ class Settings(Section):
     transitions: Transitions = Field(default_factory=Transitions)
     figures: Figures = Field(default_factory=Figures)
     geometry: Geometry = Field(default_factory=Geometry)
+    robustness: Robustness = Field(default_factory=Robustness)
 
     @property
     def estimator(self) -> str:

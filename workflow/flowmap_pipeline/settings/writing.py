@@ -19,7 +19,8 @@ def defaults() -> str:
             about = (field.annotation.__doc__ or "").splitlines()
             lines += ["", *(f"# {line}" for line in about), f"{name}:"]
         else:
-            line = yaml.safe_dump({name.rpartition(".")[2]: field.default}).strip()
+            entry = {name.rpartition(".")[2]: field.default}
+            line = yaml.safe_dump(entry, default_flow_style=True).strip()[1:-1]  # less its braces
             comment = f" # {field.description}" if field.description else ""
             lines.append("  " * name.count(".") + line + comment)
     return "\n".join(lines) + "\n"

@@ -28,6 +28,7 @@ SURFACE = [Key.EMBEDDING, Key.SPLINE, Key.VELOCITY_GENES]
 LAYOUT = [*NEIGHBOUR_SPACE, *JOINT_GRAPH, Key.USER_EMBEDDING]
 SCORES = [key for space in SPACES.values() for key in space.keys]
 MAP = [*SURFACE, Key.ARROWS, Key.SUPPORTED, Key.AGAINST_LINEAGE, Table.CLUSTER_EVIDENCE]
+TREE = [Table.LINEAGE, Table.FIXED_POINTS, Key.PSEUDOTIME]
 
 # fmt: off
 ANALYSIS = [
@@ -59,9 +60,9 @@ ANALYSIS = [
     ),
     Stage(
         "gather_dynamics",
-        ["velocity.min_r2"],
-        reads=[Key.BLOCK_FIT, Key.STEADY_R2, Key.ESTIMATOR],
-        adds=[Key.GENES, *DYNAMICAL_LAYERS, Key.DYNAMICS],
+        ["seed", "velocity.min_r2"],
+        reads=[Key.BLOCK_FIT, Key.STEADY_R2, Key.ESTIMATOR, Key.MS, *NEIGHBOUR_SPACE],
+        adds=[Key.GENES, *DYNAMICAL_LAYERS, Key.DYNAMICS, Key.LATENT_TIME],
     ),
     Stage(
         "refit_velocities",
@@ -121,7 +122,12 @@ PRESENTATION = [
         reads=[key for stage in ANALYSIS[1:] for key in stage.adds],
         adds=[Table.CELLS, Table.GENES],
     ),
-    Stage("draw_flow", ["figures"], [*MAP, Key.MS, Key.MU, Table.CONDITION_COMPARISON], draws=True),
+    Stage(
+        "draw_flow",
+        ["figures"],
+        [*MAP, Key.MS, Key.MU, Key.VELOCITY, Table.LINEAGE, Table.CONDITION_COMPARISON],
+        draws=True,
+    ),
     Stage("draw_scores", ["figures"], [*MAP, *SCORES, Table.CLUSTER_FLOWS], draws=True),
     Stage("write_report", ["figures"], [*MAP, *SCORES, Key.MS, Table.LINEAGE], draws=True),
 ]
@@ -146,23 +152,44 @@ GEOMETRY = [
         Table.CURVATURE, ["seed"], [Key.FIELDS], [Table.CURVATURE_CELLS, Table.STEERING_GENES]
     ),
     geometry(
+        Table.PSEUDOTIME,
+        [],
+        [Key.FIELDS, Key.GRAPH, Key.JOINT_NEIGHBOURS],
+        [Table.PSEUDOTIME_CELLS, Key.PSEUDOTIME],
+    ),
+    geometry(
         Table.PATHS,
         ["geometry.paths", "figures.genes"],
-        [Key.FIELDS, Key.GRAPH, Key.MS, Table.CLUSTER_FLOWS],
+        [Key.FIELDS, Key.GRAPH, Key.MS, *TREE],
         [Table.PATH_POINTS, Table.PATH_GENES],
     ),
-    geometry(Table.GENE_GRADIENTS, ["seed"], [Key.FIELDS, Table.PATH_POINTS]),
-    geometry(Table.PSEUDOTIME, [], [Key.FIELDS, Key.GRAPH], [Table.PSEUDOTIME_CELLS]),
+    geometry(Table.GENE_GRADIENTS, ["seed"], [Key.FIELDS, Table.PATHS, Table.PATH_POINTS]),
     geometry(
         Table.FATES,
         ["seed", "geometry.fates"],
-        [*FLOW, Key.TAU, Table.FIXED_POINTS, Table.PSEUDOTIME_CELLS],
-        [Table.FATE_CELLS],
+        [*FLOW, Key.TAU, *TREE],
+        [Table.FATE_CELLS, Table.FATE_GENES, Table.FATE_TRENDS, Key.FATE_SCORES, Key.FATE_NAMES],
     ),
     geometry(Table.EMBEDDING, reads=[Key.NEIGHBOURS_REPLACED, Key.DISTANCE_MOVED]),
     geometry(Table.PLACEMENT, ["geometry.new_cells"], [Key.MS]),
 ]
-STAGES = {stage.name: stage for stage in (*ANALYSIS, *GEOMETRY, *PRESENTATION)}
+ROBUSTNESS = Stage(
+    "check_robustness",
+    ["seed", "input", "cells", "genes", "graph", "velocity", "spline", "robustness", "figures.dpi"],
+    [
+        *MAP,
+        Key.NEIGHBOUR_SEARCH,
+        Key.ARROW_SOURCE,
+        Key.VARIABLE_GENES,
+        Key.CELL_CYCLE,
+        Table.LINEAGE,
+    ],
+    [Table.ROBUSTNESS, Table.ROBUSTNESS_ARROWS, Key.SECTIONS / Table.ROBUSTNESS.entry],
+    draws=True,
+)
+# The optional analyses, by the target that asks for them.
+TARGETS = {"geometry": GEOMETRY, "robustness": [ROBUSTNESS]}
+STAGES = {stage.name: stage for stage in (*ANALYSIS, *GEOMETRY, ROBUSTNESS, *PRESENTATION)}
 
 
 def in_use(stages: Sequence[Stage], settings: Settings) -> list[Stage]:

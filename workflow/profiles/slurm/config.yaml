@@ -39,4 +39,5 @@ groups:
   - geometry_fates=flow
   - geometry_embedding=flow
   - geometry_placement=flow
+  - check_robustness=flow
   - write_report=flow

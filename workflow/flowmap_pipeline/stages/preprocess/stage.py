@@ -9,7 +9,7 @@ import pandas as pd
 from flowmap_core.maths import pca
 from flowmap_core.result import PREFIX, QUALITY, UNLABELLED, Key, Table
 from flowmap_pipeline.settings.model import Cells, Genes, Graph
-from flowmap_pipeline.stages.preprocess import annotations, quality
+from flowmap_pipeline.stages.preprocess import annotations, cell_cycle, quality
 from flowmap_pipeline.stages.preprocess.cells import judge_cells, measure_cells
 from flowmap_pipeline.stages.preprocess.counts import CohortCounts, size_factors
 from flowmap_pipeline.stages.preprocess.graph import (
@@ -75,6 +75,7 @@ def preprocess(
     if survey.shape[0] < kept.sum():
         source = f"{survey.shape[0]:,} random cells"
         step.shortcut("axes", f"Variable genes and principal axes were taken from {source}.")
+    phases = cell_cycle.phase_weights(var, survey)
     del survey
     written, points = counts.write(step, kept, chosen, axes, mean)
     judged.loc[kept & ~written, "reason"] = "no counts in the chosen genes"
@@ -85,6 +86,7 @@ def preprocess(
     barcodes = obs["barcode"]
     measures = judged.loc[written, QUALITY].astype(np.float32)
     obs = pd.concat([obs[written], measures.add_prefix(PREFIX)], axis=1)
+    obs = obs.assign(**cell_cycle.phase_columns(counts, written, phases))
     # scVelo takes each cell's totals from here, since the layers are normalised.
     obs["initial_size"] = obs["initial_size_spliced"] = measures["spliced_counts"]
     obs["initial_size_unspliced"] = measures["unspliced_counts"]
