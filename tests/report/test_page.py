@@ -114,7 +114,8 @@ def test_users_text_stays_text_and_fits_a_phone(visit, report_of, toy, toy_cohor
     for key, table in tables.items():
         text = table.select_dtypes(["object", "category"]).astype(str)
         tables[key] = table.assign(**text.map(lambda value: names.get(value, value)))
-    tables["field"] = pd.DataFrame({"cluster": [LABEL, "NA"], "path": "01", "value": 0.123456})
+    tables["field"] = pd.DataFrame({"cluster": [LABEL, "NA"], "path": "01", "agreement": 0.123456})
+    tables["field"]["supported"] = [True, False]
     section = dict.fromkeys(["title", "summary", "how_to_read"], LABEL)
     toy.uns["flowmap"]["sections"] = {"field": section}
 
@@ -123,7 +124,8 @@ def test_users_text_stays_text_and_fits_a_phone(visit, report_of, toy, toy_cohor
     for part in ["h1", "#verdict", "#legend", "#colour", "#condition", "#neighbours", "#details"]:
         assert LABEL in page.text_content(part)
     cells = page.locator("#geometry td").all_text_contents()
-    assert cells == [LABEL, "01", "0.123", "NA", "01", "0.123"]
+    assert cells == ["01", LABEL, "yes", "0.12", "01", "NA", "no", "0.12"]
+    assert page.locator("#geometry tr.faded").count() == 1
     assert page.locator("img[onerror]").count() == 0
     assert page.evaluate("document.documentElement.scrollWidth") == 390
 

@@ -5,17 +5,16 @@ from base64 import b64encode
 from collections.abc import Mapping
 from importlib.metadata import distribution
 from pathlib import Path
-from typing import Any
 
-from anndata import AnnData
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from flowmap_core.plots.flow import flow_key
-from flowmap_core.result import Key, Table
+from flowmap_core.result import Key
 from flowmap_pipeline.report import details, verdict
 from flowmap_pipeline.report.cautions import cautions
 from flowmap_pipeline.report.map_data import map_data
 from flowmap_pipeline.report.methods import methods
+from flowmap_pipeline.report.sections import sections
 from flowmap_pipeline.settings.model import Figures
 from flowmap_pipeline.store.reading import Steps
 from flowmap_pipeline.words import counted, listed
@@ -28,7 +27,6 @@ def render(data: Steps, cohort: str, images: Mapping[str, bytes], settings: Figu
     """The page. `images` has a PNG for each of the `FIGURES` that exists, and for each section."""
     adata = data.annotations()
     found, headline = verdict.headline(adata)
-    texts = Key.SECTIONS.get(adata, {})
     environment = Environment(
         loader=FileSystemLoader(TEMPLATES),
         autoescape=True,
@@ -52,15 +50,10 @@ def render(data: Steps, cohort: str, images: Mapping[str, bytes], settings: Figu
         flow_key=flow_key(adata, settings.fade_unsupported),
         tables=details.details(adata),
         figures=images,
-        sections=[texts[t.entry] | section(t, adata) for t in Table if t.entry in texts],
+        sections=sections(adata),
         methods=methods(adata, environment),
         libraries=[bokeh_script(name) for name in ("bokeh", "bokeh-api")],
     )
-
-
-def section(table: Table, adata: AnnData) -> dict[str, Any]:
-    rows = table.of(adata)
-    return {"name": table.entry, "rows": len(rows), "shown": details.as_given(rows)}
 
 
 def inline_png(image: bytes) -> str:

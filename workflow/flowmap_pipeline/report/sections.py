@@ -1,7 +1,12 @@
 """The tables of the optional analyses, with the columns and headings that a reader needs."""
 
-import numpy as np
+from typing import Any
 
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+
+from flowmap_core.result import Key, Table
 from flowmap_pipeline.report.details import COUNT, GROUP, SHARE, TEXT, THREE, TWO, Grid, table
 
 MOST_ROWS = 100
@@ -62,7 +67,8 @@ def sections(adata: AnnData) -> list[dict[str, Any]]:
     """The text and the table of each optional analysis that was run."""
     texts = Key.SECTIONS.get(adata, {})
     return [
-        texts[key.entry] | {"name": key.entry, "rows": len(key.of(adata)), "shown": grid(key, key.of(adata))}
+        texts[key.entry]
+        | {"name": key.entry, "rows": len(key.of(adata)), "shown": grid(key, key.of(adata))}
         for key in Table
         if key.entry in texts
     ]
