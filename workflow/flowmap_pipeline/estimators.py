@@ -54,6 +54,9 @@ MODES = {
     "stochastic": of_scvelo("stochastic"),
     "dynamical": replace(
         of_scvelo("dynamical"),
+        methods=of_scvelo("dynamical").methods
+        + "{% if 'scvelo-rs' in versions %} Its rates were fitted with scvelo-rs "
+        "{{ versions['scvelo-rs'] }}, a port of scVelo's algorithm.{% endif %}",
         steady_state=False,
         needs_dynamics=True,
         unfitted="poor dynamical fit",

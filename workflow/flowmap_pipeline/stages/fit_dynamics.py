@@ -7,6 +7,7 @@ from io import StringIO
 import numpy as np
 import pandas as pd
 import scvelo as scv
+import scvelo_rs
 from anndata import AnnData
 from scipy.spatial import KDTree
 
@@ -21,6 +22,7 @@ from flowmap_pipeline.store.writing import Step
 
 SAMPLED_CELLS, SAMPLE_NEIGHBOURS = 5000, 9  # the rates of a larger cohort come from a sample
 GENES_AT_ONCE = 16
+TOTAL_TIME = 20  # scVelo's default
 
 logger = logging.getLogger(__name__)
 
@@ -61,7 +63,8 @@ def split(genes: np.ndarray, parts: int) -> list[np.ndarray]:
 
 def recover(adata: AnnData) -> None:
     """Add rates and times. Each gene's time is aligned to the same total, whatever the block."""
-    scv.tl.recover_dynamics(adata, var_names="all", n_jobs=1, show_progress_bar=False)
+    # A port of scVelo's fit. Unlike scVelo, it aligns the times only if it is given their total.
+    scvelo_rs.recover_dynamics(adata, var_names="all", t_max=TOTAL_TIME)
     if "fit_alpha" not in adata.var:  # scVelo would go on with the stochastic model
         raise RuntimeError("scVelo fitted no rates")
 

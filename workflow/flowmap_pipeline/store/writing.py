@@ -21,6 +21,7 @@ from flowmap_pipeline.store.stage import Stage
 RECORDED_PACKAGES = {
     **{name: name for name in ["anndata", "harmonypy", "igraph", "numpy", "pandas", "scanpy"]},
     **{name: name for name in ["scipy", "scranpy", "scvelo"]},
+    "scvelo_rs": "scvelo-rs",
     "sklearn": "scikit-learn",
 }
 Append = Callable[[sparse.csr_matrix], None]
