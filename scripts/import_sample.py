@@ -8,13 +8,15 @@ from flowmap_pipeline.stages.import_sample import import_sample
 
 
 def main(sample: Json, settings: Json, out: Output) -> None:
+    tables = sample["metadata"] or []
     adata = import_sample(
         sample["name"],
         Path(sample["path"]),
-        metadata=sample["metadata"] and Path(sample["metadata"]),
+        metadata=list(map(Path, tables if isinstance(tables, list) else [tables])),
         suspension=sample["suspension"],
         settings=Input(**settings["input"]),
         fixed=sample["fixed"],
+        rows=sample.get("rows", 1),
     )
     adata.write_h5ad(out, convert_strings_to_categoricals=False)
 

@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 import yaml
-from running import ROOT
+from running import ROOT, snakemake
 
 from flowmap_pipeline.errors import InputError
 from flowmap_pipeline.settings.model import Settings
-from flowmap_pipeline.settings.reading import load_settings
+from flowmap_pipeline.settings.reading import load_settings, parse_setting, read_config
 from flowmap_pipeline.settings.writing import HEADER, defaults
 
 DEFAULTS = yaml.safe_load((ROOT / "config/config.yaml").read_text())
@@ -73,3 +73,24 @@ def test_the_written_defaults_are_those_of_the_classes():
     assert (ROOT / "config/config.yaml").read_text() == HEADER + defaults(), "run: make settings"
     assert set(Settings.model_json_schema()["properties"]) == set(DEFAULTS)
     assert load_settings(DEFAULTS) == Settings()
+
+
+@pytest.mark.parametrize("text", ["cells: {min_genes: 1}\ncells: {}", "cells:\n a: 1\n a: 2"])
+def test_a_repeated_key_is_refused(tmp_path, text):
+    (tmp_path / "c.yaml").write_text(text)
+    with pytest.raises(InputError, match=r"is on line \d and again on line"):
+        read_config(tmp_path / "c.yaml")
+
+
+def test_a_merged_block_may_be_overridden_and_null_is_null(tmp_path):
+    (tmp_path / "c.yaml").write_text("graph: {<<: {n_pcs: 5, n_neighbors: 6}, n_pcs: 7}")
+    assert read_config(tmp_path / "c.yaml") == {"graph": {"n_pcs": "7", "n_neighbors": "6"}}
+    assert parse_setting("input={labels: null, sample: ~}") == {
+        "input": {"labels": None, "sample": None}
+    }
+
+
+def test_snakemake_itself_keeps_text_as_typed(tmp_path):
+    (tmp_path / "c.yaml").write_text("cells: {keep_labels: [010, 1.10, no]}")
+    printed = snakemake(tmp_path, "-np", "--configfile", "c.yaml", "--config", "outdir=2027_01_02")
+    assert '["010", "1.10", "no"]' in printed and "2027_01_02/cohorts" in printed

@@ -60,7 +60,7 @@ def test_merged_input_is_matched_sample_by_sample():
         (BARCODES, BARCODES + BARCODES[:1], "ambiguous"),
         (spelt("a:{}x") + spelt("b:{}x"), BARCODES, "ambiguous"),
         (BARCODES, OTHER, "too few"),
-        (BARCODES, BARCODES[:5], "too few"),
+        (BARCODES, BARCODES[:5] + OTHER[3:6], "too few"),
         (BARCODES, [barcode[:12] for barcode in BARCODES], "too few"),
         (BARCODES, spelt("S1_{}", OTHER) + spelt("S2_{}"), "too few"),
     ],
@@ -106,7 +106,7 @@ def test_sample_column_selects_the_rows(counts, tmp_path):
     both.to_csv(tmp_path / "t.csv")
     result = load(counts, tmp_path / "t.csv", name="007", embedding="umap")
     assert list(result.obs["clusters"]) == LABELS
-    assert set(result.obs["sample_input"]) == {"007"} and "sample" not in result.obs
+    assert set(result.obs["sample"]) == {"007"}
 
 
 def test_cells_without_a_row_are_dropped_only_for_coordinates(counts, tmp_path):

@@ -32,9 +32,9 @@ def analysed(tmp_path_factory):
 
 def test_labels_and_colours_are_taken_and_stale_results_are_not(analysed):
     result = load(analysed)
-    assert list(result.obs) == ["barcode", "clusters", "cell_type", "leiden", "sample_input", "age"]
+    assert list(result.obs) == ["barcode", "clusters", "cell_type", "leiden", "sample", "age"]
     assert list(result.obs["clusters"]) == LABELS[1:]
-    assert list(result.obs["clusters"].cat.categories) == ["T cell", "Beta", "Alpha"]
+    assert list(result.obs["clusters"].cat.categories) == ORDER
     assert list(result.uns["colours"]["colours"]) == ["#000001", "#000003", "#000004"]
     assert set(result.layers) == {"spliced", "unspliced"} and set(result.obsm) == {"design"}
     assert set(result.uns) == {"import", "colours"} and list(result.var) == ["symbol"]

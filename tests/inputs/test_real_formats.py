@@ -36,7 +36,7 @@ def test_shallow_alevin_samples_keep_their_cells_and_labels(shared_data, name, c
     result = load(folder / name, folder / "cell_types.txt", name=name)
     truth = pd.read_table(folder / "cell_types.txt", index_col=0)["cell_type"]
     assert result.n_obs == cells and not result.uns["import"]["normalised"]
-    assert list(result.obs["clusters"]) == list(truth[f"{name}." + result.obs_names])
+    assert list(result.obs["clusters"]) == list(truth[f"{name}." + result.obs["barcode"]])
 
 
 @pytest.mark.parametrize(

@@ -69,7 +69,7 @@ def test_workbook(folder):
 def test_paths_start_at_the_base_and_need_not_exist(folder):
     text = "sample,path,metadata,suspension,cohort\na,x.h5ad,../m.csv,Nuclei,c\n"
     (sample,) = read(folder, text, base=folder / "toy", must_exist=False)
-    assert (sample.path, sample.metadata) == (folder / "toy/x.h5ad", folder / "m.csv")
+    assert (sample.path, sample.metadata) == (folder / "toy/x.h5ad", (folder / "m.csv",))
     assert (sample.suspension, sample.cohort) == ("nucleus", "c")
 
 
@@ -84,7 +84,7 @@ def test_all_faults_are_reported_at_once(folder):
     with pytest.raises(InputError) as error:
         read(folder, text)
     for part in [
-        "9 faults",
+        "8 faults",
         "'conditon' looks like 'condition'",
         "column 'Barcode'",
         "row 4, column 'sample': 'A' repeats 'a' of row 2",
@@ -93,7 +93,6 @@ def test_all_faults_are_reported_at_once(folder):
         "row 4 (A), column 'suspension'",
         "row 4, column 'donor'",
         "row 5 (c/{d}), column 'sample'",
-        "column 'path': the same counts as row 2",
     ]:
         assert part in str(error.value)
 

@@ -121,3 +121,13 @@ def with_droplets(n=300):
     rng = np.random.default_rng(3)
     layers = [np.vstack([10 * layer, rng.poisson(0.1, (n, GENES))]) for layer in (S, U, A)]
     return layers, BARCODES + random_barcodes(n, 4)
+
+
+def combined_loom(path, parts):
+    """AnnData objects by sample, as loompy.combine joins velocyto's files."""
+    layers = {
+        name: np.vstack([part.layers[name].toarray() for part in parts.values()])
+        for name in ("spliced", "unspliced")
+    }
+    ids = [f"{name}:{cell}x" for name, part in parts.items() for cell in part.obs_names]
+    return loom(path, layers, {"CellID": ids}, {"Gene": list(next(iter(parts.values())).var_names)})

@@ -23,6 +23,32 @@ rule simulate_toy:
         " --seed {params.seed} --out {output.counts:q} --log {log:q}"
 
 
+rule count_reads:
+    """Count the spliced and unspliced molecules in Cell Ranger's BAM file, with tidesurf."""
+    input:
+        bam=lambda wildcards: RUN.reads(wildcards.library)["bam"],
+        barcodes=lambda wildcards: RUN.reads(wildcards.library)["barcodes"],
+        gtf=lambda wildcards: RUN.reads(wildcards.library)["gtf"],
+    output:
+        counts=RUN.outdir / "libraries/{library}/counts.h5ad",
+    log:
+        RUN.outdir / "libraries/{library}/logs/count_reads.log",
+    wildcard_constraints:
+        library="|".join(RUN.libraries) or "(?!)",
+    conda:
+        "../../envs/tidesurf.yaml"
+    threads: 1
+    resources:
+        # tidesurf holds every read that it counts in memory.
+        mem_mb=scaled(6000, 4),
+        runtime=scaled(30, 0.015),
+    params:
+        script=script("count_reads"),
+    shell:
+        "{params.script:q} --bam {input.bam:q} --barcodes {input.barcodes:q} --gtf {input.gtf:q}"
+        " --out {output.counts:q} --log {log:q}"
+
+
 rule import_sample:
     """Read one sample's counts, and the user's annotations, into a clean AnnData file."""
     input:

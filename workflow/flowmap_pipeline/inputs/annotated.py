@@ -1,4 +1,4 @@
-"""AnnData in memory, h5ad or zarr, of any age. Elements are read one by one: X never is."""
+"""AnnData in memory, h5ad or zarr, of any age. Elements are read one by one, when needed."""
 
 import warnings
 from collections.abc import Iterator
@@ -16,7 +16,7 @@ from anndata.io import read_elem
 from scipy import sparse
 
 from flowmap_pipeline.errors import InputError
-from flowmap_pipeline.inputs.source import Source, decoded, open_hdf5, text
+from flowmap_pipeline.inputs.source import Source, decoded, held, open_hdf5, text
 
 STORED = (h5py.Group, h5py.Dataset, zarr.Group, zarr.Array)
 
@@ -36,6 +36,7 @@ def from_memory(adata: AnnData) -> Source:
     """The object is left as it is."""
     root = {slot: getattr(adata, slot) for slot in ("layers", "obsm")}
     root |= {"obs": adata.obs.copy(), "var": adata.var}
+    root |= {} if adata.isbacked or adata.X is None else {"X": adata.X}
     return _source(root | {f"uns/{key}": value for key, value in adata.uns.items()}, Path(), "h5ad")
 
 
@@ -48,14 +49,25 @@ def _source(root: Any, path: Path, kind: str) -> Source:
     obsm = root.get("obsm", {})
     # Before anndata 0.7, obsm was one array with a field for each key.
     obsm_keys = obsm.dtype.names if hasattr(obsm, "dtype") else obsm
+    matrices = {name: partial(_matrix, layers, name) for name in layers}
+    if "X" in root:
+        # zellkonverter moves the first assay to X, and notes its name.
+        name = text([_element(root, "uns/X_name")])[0] if "uns/X_name" in root else "X"
+        matrices = dict.fromkeys((name, "X"), partial(_matrix, root, "X")) | matrices
+    counted = "uns/tidesurf" in root
     return Source(
-        format="simpleaf" if simpleaf and "ambiguous" in layers else kind,
+        format="tidesurf"
+        if counted
+        else "simpleaf"
+        if simpleaf and "ambiguous" in layers
+        else kind,
         barcodes=_barcodes(obs),
         var=var,
-        layers={name: partial(_matrix, layers, name) for name in layers},
+        layers=matrices,
         obs=obs,
         obsm={name: partial(_element, obsm, name) for name in obsm_keys},
         palettes=_palettes(root, obs),
+        called=np.ones(len(obs), bool) if counted else None,
     )
 
 
@@ -65,7 +77,7 @@ def _element(group: Any, name: str) -> Any:
         return element
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", OldFormatWarning)
-        return read_elem(element)
+        return read_elem(held(element))
 
 
 def _matrix(layers: Any, name: str) -> Any:
@@ -74,7 +86,7 @@ def _matrix(layers: Any, name: str) -> Any:
         return element.copy()  # the reader tidies it in place
     if hasattr(element, "dtype"):
         return element
-    attrs = element.attrs
+    attrs = held(element).attrs
     kind = text([attrs.get("encoding-type", attrs.get("h5sparse_format"))])[0]
     shape = attrs["shape"] if "shape" in attrs else attrs["h5sparse_shape"]
     build = sparse.csc_matrix if "csc" in kind else sparse.csr_matrix
@@ -89,7 +101,7 @@ def _frame(root: Any, name: str) -> pd.DataFrame:
     if isinstance(element, pd.DataFrame):
         return element
     if hasattr(element, "dtype"):  # before anndata 0.7: records, with the categories in uns
-        records = element[...]
+        records = held(element)[...]
         columns = {column: records[column] for column in records.dtype.names}
         index = records.dtype.names[0]
         stored = {c: f"uns/{c}_categories" for c in columns if f"uns/{c}_categories" in root}
@@ -97,13 +109,22 @@ def _frame(root: Any, name: str) -> pd.DataFrame:
     else:
         columns = _element(root, name)
         if isinstance(columns, pd.DataFrame):
-            return columns
+            # SeuratDisk stores a factor's levels here, with no link from its codes.
+            levels = _element(element, "__categories") if "__categories" in element else {}
+            return _with_levels(columns, levels)
         index = text([element.attrs.get("_index", "_index")])[0]
         categories = columns.pop("__categories", {})
     frame = pd.DataFrame({c: decoded(np.asarray(v)) for c, v in columns.items() if np.ndim(v) == 1})
-    for column, names in categories.items():
-        frame[column] = pd.Categorical.from_codes(frame[column], text(names))
-    return frame.set_index(index)
+    return _with_levels(frame, categories).set_index(index)
+
+
+def _with_levels(frame: pd.DataFrame, levels: dict[str, Any]) -> pd.DataFrame:
+    for column, names in levels.items():
+        if column in frame and frame[column].dtype.kind in "iuf":
+            codes = frame[column].fillna(-1).to_numpy(int)
+            codes = codes - (codes.max() == len(names) and 0 not in codes)  # R counts from 1
+            frame[column] = pd.Categorical.from_codes(codes.clip(-1), text(names))
+    return frame
 
 
 def _barcodes(obs: pd.DataFrame) -> np.ndarray:

@@ -1,7 +1,7 @@
 """The user's own columns: typed, free of stale results, and writable to h5ad."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Sequence
 from unicodedata import normalize
 
 import numpy as np
@@ -69,16 +69,60 @@ def parse_column(column: pd.Series) -> pd.Series:
     return column if any(CODE.fullmatch(value) for value in values) else numbers
 
 
-def as_categories(column: pd.Series) -> pd.Categorical:
+def as_categories(column: pd.Series, *, unused: bool = False) -> pd.Categorical:
     """Categories of plain strings: in the user's order if there is one, else in natural order."""
-    ordered = isinstance(column.dtype, pd.CategoricalDtype)
-    values = pd.Categorical(column if ordered else column.astype(object).map(_name, "ignore"))
-    values = values.remove_unused_categories()
-    names = [_name(name) for name in values.categories]
-    order = list(dict.fromkeys(names if ordered else sorted(names, key=_natural)))
+    values = pd.Categorical(column.map(_name, "ignore") if column.dtype == object else column)
+    values = values if unused else values.remove_unused_categories()
+    kind = np.float32 if column.dtype == np.float32 else None  # which prints 12.1 as 12.1
+    names = [
+        _name(name) for name in (values.categories.to_numpy(kind) if kind else values.categories)
+    ]
+    order = list(
+        dict.fromkeys(names if column.dtype == "category" else sorted(names, key=_natural))
+    )
     position = {name: code for code, name in enumerate(order)}
     codes = np.array([*(position[name] for name in names), -1])[values.codes]
     return pd.Categorical.from_codes(codes, pd.Index(order, dtype=object))
+
+
+def is_sorted(names: Iterable[str]) -> bool:
+    """Whether names are in an order that a program gives by default."""
+    names = list(names)
+    return names in (sorted(names), sorted(names, key=_natural))
+
+
+def joint_order(orders: Sequence[Sequence[str]]) -> list[str]:
+    """One order of labels that keeps each of several.
+
+    >>> joint_order([["z", "a"], ["z", "m", "a"]]), joint_order([["1", "10"], ["2"]])
+    (['z', 'm', 'a'], ['1', '2', '10'])
+    """
+    joint: list[str] = []
+    distinct = sorted(dict.fromkeys(map(tuple, orders)), key=len, reverse=True)
+    if len(distinct) > 1 and all(map(is_sorted, distinct)):
+        return sorted({label for order in distinct for label in order}, key=_natural)
+    for order in distinct:
+        known, waiting = set(joint), []
+        for label in order:
+            if label not in known:
+                waiting.append(label)
+            elif waiting:
+                place = joint.index(label)
+                joint[place:place], waiting = waiting, []
+        joint += waiting
+    return joint
+
+
+def make_way(frame: pd.DataFrame, names: Collection[str]) -> pd.DataFrame:
+    """`frame` with the suffix _input on the columns of these names, as often as that takes."""
+    taken, renamed = {*frame, *names}, {}
+    for name in sorted(set(names) & set(frame)):
+        free = name
+        while free in taken:
+            free += "_input"
+        taken.add(free)
+        renamed[name] = free
+    return frame.rename(columns=renamed)
 
 
 def plain_columns(frame: pd.DataFrame) -> pd.DataFrame:

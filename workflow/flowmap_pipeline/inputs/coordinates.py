@@ -1,12 +1,12 @@
 """The embedding or representation that the config names, from a table or from obsm."""
 
 import re
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from flowmap_pipeline.errors import InputError
 from flowmap_pipeline.inputs.columns import parse_column
@@ -25,29 +25,42 @@ class Coordinates:
 
 def from_input(source: Source, rows: np.ndarray, name: str, path: Path) -> Coordinates | None:
     """The obsm entry `name`, with or without X_, or else numbered columns of obs."""
-    alike = [name] if name in source.obsm else [k for k in source.obsm if _stem(k) == _stem(name)]
-    if len(alike) > 1:
-        raise InputError(f"{examples(alike)} in obsm could each be '{name}'. Give the exact name.")
-    if alike:
-        stored = source.obsm[alike[0]]()
-        values = np.asarray(stored.toarray() if sparse.issparse(stored) else stored, dtype=float)
-        return Coordinates(values.reshape(len(source.barcodes), -1)[rows], path)
+    if entry := _entry(source.obsm, name):
+        return Coordinates(source.coordinates(entry)[rows], path)
     columns = None if source.obs is None else _numbered_columns(source.obs.iloc[rows], name)
     return None if columns is None else Coordinates(columns, path)
 
 
+def among(names: Iterable[str]) -> Callable[[str], bool]:
+    """A test of whether a key of obsm could be one of `names`."""
+    stems = set(map(_stem, names))
+    return lambda entry: _stem(entry) in stems
+
+
 def choose(
-    setting: str, name: str, table: Metadata | None, stored: Coordinates | None, keys: list[str]
+    setting: str, name: str, tables: Sequence[Metadata], stored: Coordinates | None, keys: list[str]
 ) -> Coordinates:
-    """The table's coordinates if it has them, else the input's. `keys` are those of obsm."""
-    values = _numbered_columns(table.values, name) if table else None
-    if table and values is not None:
-        stored = Coordinates(values, table.path)
+    """The tables' coordinates if they have them, else the input's. `keys` are those of obsm."""
+    found = []
+    for table in tables:
+        entry = _entry(table.obsm, name)
+        values = table.obsm[entry] if entry else _numbered_columns(table.values, name)
+        if values is None and setting == "embedding" and stored is None:
+            values = _loupe_columns(table.values)
+        if values is not None:
+            found.append((table, Coordinates(values, table.path)))
+    if found:
+        first, stored = found[0]
+        if others := [table for table, _ in found if (table.listed & ~first.listed).any()]:
+            raise InputError(
+                f"{first.path} and {others[0].path} each have '{name}' for different cells, and "
+                "coordinates that were computed separately cannot be combined. Keep one table."
+            )
     if stored is None:
         raise InputError(
             f"input.{setting} names '{name}', which is neither in obsm ({examples(keys, 10)}) nor "
-            f"a set of columns such as {name}_1, {name}_2 in the metadata table "
-            f"({examples(table.values if table else [], 20)}). Correct the name."
+            f"a set of columns such as {name}_1, {name}_2 in the metadata "
+            f"({examples((c for table in tables for c in table.values), 20)}). Correct the name."
         )
     if setting == "embedding" and not 1 <= stored.values.shape[1] <= 3:
         raise InputError(
@@ -55,6 +68,32 @@ def choose(
             "allowed. To find neighbours in it, name it in input.representation."
         )
     return stored
+
+
+def located(chosen: Mapping[str, Coordinates], cells: int) -> np.ndarray:
+    """The cells that have all the coordinates asked for."""
+    placed = np.ones(cells, dtype=bool)
+    for setting, found in chosen.items():
+        placed &= np.isfinite(found.values).all(axis=1)
+        if not placed.any():
+            raise InputError(
+                f"only 0 of {cells} cells have finite coordinates for the {setting} in "
+                f"{found.path}. Export them again, or leave input.{setting} out."
+            )
+    return placed
+
+
+def _entry(keys: Collection[str], name: str) -> str | None:
+    alike = [name] if name in keys else [entry for entry in keys if _stem(entry) == _stem(name)]
+    if len(alike) > 1:
+        raise InputError(f"{examples(alike)} in obsm could each be '{name}'. Give the exact name.")
+    return alike[0] if alike else None
+
+
+def _loupe_columns(frame: pd.DataFrame) -> np.ndarray | None:
+    """Loupe exports whichever projection is on the screen under the same two names."""
+    columns = [column for column in frame if key(column) in ("xcoordinate", "ycoordinate")]
+    return np.column_stack([_numbers(frame[c]) for c in sorted(columns)]) if columns else None
 
 
 def _stem(name: str) -> str:

@@ -25,6 +25,12 @@ def knee(totals: np.ndarray) -> float:
         rank = int(percentile_rank)
 
 
+def has_droplets(totals: np.ndarray) -> bool:
+    """Whether the barcodes under the knee are droplets. Shallow wells are few, and far deeper."""
+    below = totals[totals < knee(totals)]
+    return bool(len(below) > len(totals) / 2 or (len(below) and np.median(below) < 100))
+
+
 def looks_unfiltered(totals: np.ndarray) -> bool:
     """Whether most barcodes are plainly droplets: far below the cells, and too small to be any."""
     least, median = knee(totals), np.median(totals)

@@ -18,6 +18,8 @@ SYMBOL_COLUMNS = (
 # Ensembl, FlyBase, WormBase, TAIR and the like: letters, then a long serial number.
 ID = re.compile(r"[A-Za-z]{2,}(\d+[A-Za-z])?\d{5,}(\.\d+)?(_PAR_Y)?")
 VERSION = re.compile(r"\.\d+(?=(_PAR_Y)?$)")
+REPEAT = re.compile(r"(.+)[.-](\d+)")  # from R's make.unique, or from AnnData
+MITOCHONDRIAL = r"(?:\w+_)?mt[-:]"  # in any case, and after a genome's prefix
 LEAST_OVERLAP = 0.5  # of the shortest gene list
 
 
@@ -54,7 +56,27 @@ def locate_genes(wanted: pd.DataFrame, var: pd.DataFrame) -> np.ndarray:
             attempts.append(np.where(names.duplicated(False), -1, found))
             if (attempts[-1] >= 0).sum() >= LEAST_OVERLAP * min(len(wanted), len(var)):
                 break
-    return max(attempts, key=lambda found: (found >= 0).sum())
+    found = max(attempts, key=lambda found: (found >= 0).sum())
+    # Repeats of a symbol are numbered as they come, so the numbers agree only in the same order.
+    repeats = np.flatnonzero((found < 0) & repeated(wanted))
+    if len(repeats) and not ("gene_id" in wanted and "gene_id" in var):
+        ours, theirs = (_numbered(frame.index) for frame in (wanted, var))
+        more = found.copy()
+        more[repeats] = theirs.get_indexer(ours[repeats]) if theirs.is_unique else -1
+        if (np.diff(more[more >= 0]) > 0).all():
+            return more
+    return found
+
+
+def repeated(var: pd.DataFrame) -> np.ndarray:
+    """The genes whose symbol occurs again, as it is or with a number added."""
+    names = set(var.index)
+    stems = [m[1] if (m := REPEAT.fullmatch(n)) and m[1] in names else n for n in var.index]
+    return pd.Index(stems).duplicated(keep=False)
+
+
+def _numbered(names: pd.Index) -> pd.Index:
+    return names.str.replace(r"\.(\d+)$", r"-\1", regex=True)
 
 
 def unique_index(names: np.ndarray) -> pd.Index:

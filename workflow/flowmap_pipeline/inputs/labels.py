@@ -21,6 +21,11 @@ DOUBLET_NAMES = (
     *("doublet", "doublets", "isdoublet", "predicteddoublet", "predicteddoublets"),
     *("scdblfinderclass", "doubletclass"),
 )
+HASHTAG_NAMES = (
+    "htoclassificationglobal",
+    "hashtagclassificationglobal",
+    "adtclassificationglobal",
+)
 IS_DOUBLET = {
     **dict.fromkeys(("true", "t", "1", "yes", "doublet", "multiplet"), True),
     **dict.fromkeys(("false", "f", "0", "no", "singlet", "negative", "unassigned"), False),
@@ -41,10 +46,10 @@ def find_labels(frames: Sequence[pd.DataFrame], asked: str | None) -> pd.Series 
     column = column.where(column != "")
     if column.dtype == object and all(re.fullmatch(r"-?\d+\.0", str(v)) for v in column.dropna()):
         column = column.astype(float)
-    labels = as_categories(column)
+    labels = as_categories(column, unused=True)  # the order of labels that only other files have
     readings = pd.Index([reading(name) for name in labels.categories])
     if alike := list(labels.categories[readings.duplicated(keep=False)]):
-        logger.warning("Labels that are spelt nearly alike stay apart: %s", examples(alike, 10))
+        logger.warning("Labels that are spelt nearly alike stay apart: %s.", examples(alike, 10))
     return pd.Series(labels, index=column.index, name=column.name)
 
 
@@ -53,10 +58,15 @@ def find_doublets(frames: Sequence[pd.DataFrame], asked: str | None) -> pd.Serie
     # DoubletFinder adds a column for each run, named after its parameters.
     runs = sorted({n for frame in frames for n in frame if n.startswith("DF.classifications")})
     column = find_named(frames, asked, [*DOUBLET_NAMES, *runs], "doublets")
-    if column is None:
-        return None
-    if not asked and column.name in runs and len(runs) > 1:
+    if column is not None and not asked and column.name in runs and len(runs) > 1:
         raise InputError(f"{examples(runs)} all call doublets. Name one in input.doublets.")
+    # Hashtags find other doublets than expression does, so both count.
+    hashed = None if asked else find_named(frames, None, HASHTAG_NAMES, "doublets")
+    calls = [_doublets(each) for each in (column, hashed) if each is not None]
+    return calls[0] | calls[1] if len(calls) > 1 else next(iter(calls), None)
+
+
+def _doublets(column: pd.Series) -> pd.Series:
     calls = as_categories(column)
     words = [name.lower().removesuffix(".0") for name in calls.categories]
     if unknown := [word for word in words if word and word not in IS_DOUBLET]:
@@ -78,12 +88,12 @@ def find_colours(
         pairs = pd.DataFrame({"label": labels, "colour": column}).dropna().drop_duplicates()
         if pairs["label"].is_unique:
             palette = dict(zip(pairs["label"], pairs["colour"], strict=True))
-    order = list(labels.cat.categories)
+    order = list(labels.cat.remove_unused_categories().cat.categories)
     found = {name: HEX.fullmatch(str(palette.get(name)).lower()) for name in order}
     colours = {n: "#" + (m[1] or re.sub("(.)", r"\1\1", m[2])) for n, m in found.items() if m}
     if not colours or len(colours) < len(order):
         if palette:
-            logger.warning("The colours are not used: each label needs one, such as #1f77b4")
+            logger.warning("The colours are not used: each label needs one, such as #1f77b4.")
         return None
     return {
         "labels": np.array(order, dtype=object),

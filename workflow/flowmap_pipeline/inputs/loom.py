@@ -1,19 +1,22 @@
 """Loom files, read as plain HDF5."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
 import h5py
+import numpy as np
 import pandas as pd
 
 from flowmap_pipeline.errors import InputError
-from flowmap_pipeline.inputs.source import Source, decoded, open_hdf5, text
+from flowmap_pipeline.inputs.source import Source, decoded, held, open_hdf5, require_few_cells, text
 from flowmap_pipeline.inputs.tables import examples, key
 
 CELL_NAMES = ("CellID", "obs_names", "cell_names", "barcode", "barcodes")
 GENE_NAMES = ("Gene", "var_names", "gene_names", "target_name", "gene_name", "gene_id", "Accession")
+ESCAPE = re.compile(r"&#(\d{3,6});")  # how loompy stores a character that is not ASCII
 
 
 @contextmanager
@@ -21,8 +24,10 @@ def open_loom(path: Path) -> Iterator[Source]:
     with open_hdf5(path) as file:
         if not {"col_attrs", "row_attrs"} <= set(file):
             raise InputError(f"{path} is not a loom file. Give it the extension of its format.")
-        obs = _attributes(file["col_attrs"], CELL_NAMES)
-        layers, columns = file.get("layers", {}), file["col_attrs"]
+        columns = file["col_attrs"]
+        layers = dict(file.get("layers", {})) | ({"X": file["matrix"]} if "matrix" in file else {})
+        require_few_cells(max((len(values) for values in columns.values()), default=0))
+        obs = _attributes(columns, CELL_NAMES)
         yield Source(
             format="loom",
             barcodes=text(obs.index),
@@ -34,8 +39,15 @@ def open_loom(path: Path) -> Iterator[Source]:
         )
 
 
+def _values(stored: h5py.Dataset) -> np.ndarray:
+    values = decoded(stored[...])
+    if values.dtype != object or "&#" not in "".join(values):
+        return values
+    return text([ESCAPE.sub(lambda found: chr(int(found[1])), value) for value in values])
+
+
 def _attributes(group: h5py.Group, index_names: tuple[str, ...]) -> pd.DataFrame:
-    columns = {n: decoded(v[...]) for n, v in group.items() if v.ndim == 1 and not v.dtype.names}
+    columns = {n: _values(v) for n, v in held(group).items() if v.ndim == 1 and not v.dtype.names}
     for wanted in index_names:
         for name in columns:
             if key(name) == key(wanted):

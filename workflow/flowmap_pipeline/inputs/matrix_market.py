@@ -18,6 +18,7 @@ from flowmap_pipeline.inputs.tables import read_bytes
 
 Files = dict[str, Path]
 LAYERS = ("spliced", "unspliced", "ambiguous")
+SHORTEST_LINE, MOST_COMPRESSION, MOST_ENTRIES = 2, 1000, 2**31
 
 
 def read_folder(layout: Layout) -> Source:
@@ -45,7 +46,7 @@ def _starsolo(files: Files) -> Source:
 
 def _five_fields(path: Path) -> dict[str, Callable[[], Any]]:
     """Before STAR 2.7.8a, a line held gene, cell, spliced, unspliced and ambiguous."""
-    genes, cells, entries = mminfo(path)[:3]
+    genes, cells, entries = _size(path)
     table: np.ndarray = np.zeros((0, 5), dtype=np.int32)
     if entries:
         table = np.loadtxt(path, dtype=np.int32, skiprows=_header_lines(path), ndmin=2)
@@ -100,13 +101,7 @@ def _kb_lamanno(files: Files) -> Source:
 
 def _kb_genes(files: Files) -> pd.DataFrame:
     ids = [row[0] for row in _fields(files["genes"])]
-    symbols = [row[0] for row in _fields(files["symbols"])] if "symbols" in files else ids
-    if len(symbols) != len(ids):
-        raise InputError(
-            f"{files['symbols']} has {len(symbols)} names for {len(ids)} genes. "
-            "Use complete files from one run of kb count."
-        )
-    return pd.DataFrame({"gene_id": ids}, index=symbols)
+    return pd.DataFrame({"gene_id": ids}, index=ids)
 
 
 def _alevin_fry(files: Files) -> Source:
@@ -120,14 +115,16 @@ def _alevin_fry(files: Files) -> Source:
         )
     symbols = {row[0]: row[-1] for row in _fields(files["symbols"])} if "symbols" in files else {}
     var = pd.DataFrame({"gene_id": ids}, index=[symbols.get(gene, gene) for gene in ids])
-    matrix = _matrix(files["matrix"]).tocsr()
+    barcodes, matrix = _barcodes(files["barcodes"]), _matrix(files["matrix"])
+    if matrix.shape[0] == len(barcodes):  # or else a false size would be allocated
+        matrix = matrix.tocsr()
 
     def load(block: int) -> sparse.csr_matrix:
         width = -(-matrix.shape[1] // 3)
-        return matrix[:, block * width : (block + 1) * width]
+        return matrix[:, block * width : (block + 1) * width] if matrix.format == "csr" else matrix
 
     layers = {name: partial(load, block) for block, name in enumerate(LAYERS)}
-    return Source("alevin-fry", _barcodes(files["barcodes"]), var, layers)
+    return Source("alevin-fry", barcodes, var, layers)
 
 
 def _loaders(files: Files, names: tuple[str, ...]) -> dict[str, Callable[[], Any]]:
@@ -139,12 +136,25 @@ def _matrix(path: Path) -> sparse.coo_matrix:
         # SciPy's reader can crash the process on an unfinished line, or take half of a number.
         if path.suffix != ".gz" and _last_byte(path) != b"\n":
             raise ValueError("the last line is unfinished")
+        _size(path)
         matrix = sparse.coo_matrix(mmread(path, spmatrix=True))
     except ValueError as error:
         raise ValueError(f"{path.name}: {error}") from error
     matrix.data = matrix.data.astype(np.float32)
     matrix.eliminate_zeros()
     return matrix
+
+
+def _size(path: Path) -> tuple[int, int, int]:
+    """The rows, columns and entries in the header, provided that the file could hold them."""
+    rows, columns, entries = mminfo(path)[:3]
+    room = path.stat().st_size * (MOST_COMPRESSION if path.suffix == ".gz" else 1) // SHORTEST_LINE
+    if entries > min(room, MOST_ENTRIES):
+        raise InputError(
+            f"{path} declares {entries:,} entries, which is more than it can hold or than can be "
+            "read. It is cut short or damaged: copy it again."
+        )
+    return rows, columns, entries
 
 
 def _last_byte(path: Path) -> bytes:

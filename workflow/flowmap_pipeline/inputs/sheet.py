@@ -1,31 +1,41 @@
 """The sample sheet. Snakemake reads it at start-up, so this needs no numerical library."""
 
+import os
 import re
-from collections import defaultdict
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from pathlib import Path
 from unicodedata import normalize
 
 from flowmap_pipeline.errors import InputError
-from flowmap_pipeline.inputs.layouts import recognise
+from flowmap_pipeline.inputs.layouts import CONTAINERS, READS, container, find_layouts, recognise
 from flowmap_pipeline.inputs.tables import Table, examples, key, read_table, reading
 
 REQUIRED = ("sample", "path")
 PATHS = ("path", "metadata")
-DESIGN = ("condition", "batch", "donor")
+DESIGN = ("condition", "batch", "donor", "time")
 COLUMNS = (*REQUIRED, "cohort", *DESIGN, "metadata", "suspension")
 RESERVED = re.compile(r"barcode|clusters|doublet|_index|flowmap_.*", re.IGNORECASE)
 SUSPENSIONS = {"cell": "cell", "cells": "cell", "nucleus": "nucleus", "nuclei": "nucleus"}
 # Braces are Snakemake's wildcards, and a leading dash would be read as an option.
 NOT_IN_FOLDER_NAME = re.compile(r'[\x00-\x1f/\\:*?"<>|{}]|^[-.#]|\.$')
+CONFOUNDED = (
+    "each condition lies wholly in one batch, so correcting for batch would erase differences "
+    "between conditions."
+)
+COUNTS_SUFFIX = re.compile(r"\.(h5ad|loom|zarr|mtx|bam)(\.gz)?$", re.IGNORECASE)
+MULTI = "per_sample_outs"
 LONGEST_NAME = 200  # bytes; file systems allow 255, and logs add a suffix
 
 
 @dataclass(frozen=True)
 class Sample:
-    """One row of the sheet, with absolute paths."""
+    """One row of the sheet, with absolute paths.
+
+    `rows` is how many rows of its cohort name the same counts, or 0 if there is no sheet.
+    """
 
     name: str
     path: Path
@@ -33,9 +43,11 @@ class Sample:
     condition: str | None = None
     batch: str | None = None
     donor: str | None = None
-    metadata: Path | None = None
-    suspension: str = "cell"
+    time: str | None = None
+    metadata: tuple[Path, ...] = ()
+    suspension: str | None = None
     extra: dict[str, str] = field(default_factory=dict)
+    rows: int = 1
 
     @property
     def design(self) -> dict[str, str]:
@@ -45,6 +57,8 @@ class Sample:
 def read_sheet(path: Path, *, base: Path | None = None, must_exist: bool = True) -> list[Sample]:
     """Read and check a sample sheet, raising one `InputError` that lists every fault.
 
+    Counts in place of a sheet are a sheet of one row.
+
     Parameters
     ----------
     base
@@ -52,6 +66,11 @@ def read_sheet(path: Path, *, base: Path | None = None, must_exist: bool = True)
     must_exist
         Whether to check the files that the sheet names.
     """
+    if path.is_dir() or COUNTS_SUFFIX.search(path.name):
+        path = path.resolve() if path.name in ("", "..") else _absolute(str(path), Path.cwd())
+        name = COUNTS_SUFFIX.sub("", path.name)
+        name = NOT_IN_FOLDER_NAME.sub("_", name).encode()[:LONGEST_NAME].decode(errors="ignore")
+        return _parts(Sample(name or "sample", path, rows=0))
     table = read_table(path, lambda cells: set(REQUIRED) <= {key(cell) for cell in cells})
     header = [key(name) if key(name) in COLUMNS else name for name in table.header]
     base = (base or path.parent).resolve()
@@ -59,6 +78,7 @@ def read_sheet(path: Path, *, base: Path | None = None, must_exist: bool = True)
 
     samples: dict[int, Sample] = {}
     first_use: dict[tuple[str, Path], int] = {}
+    uses: list[tuple[Sample, tuple[str, Path]]] = []
     for number, cells in table.rows:
         # An accent has two encodings, which mean the same except to the file system.
         row = {
@@ -67,21 +87,33 @@ def read_sheet(path: Path, *, base: Path | None = None, must_exist: bool = True)
         }
         sample = samples[number] = _sample(row, base)
         found = list(_value_faults(row))
-        if row.get("path"):
-            try:
-                counts = recognise(sample.path).location if must_exist else sample.path
-            except InputError as error:
-                found.append(("path", str(error)))
-            else:
-                first = first_use.setdefault((sample.cohort, counts.resolve()), number)
-                if first != number:
+        try:
+            for part in _parts(sample) if must_exist and row.get("path") else [sample]:
+                layout = recognise(part.path) if must_exist and row.get("path") else None
+                counts = (part.cohort, (layout.location if layout else part.path).resolve())
+                uses.append((part, counts))
+                first = first_use.setdefault(counts, number)
+                # Only a column of the cells' own can share a library out among several rows.
+                has_columns = part.metadata or (
+                    layout and (layout.format in CONTAINERS.values() or "prefixes" in layout.files)
+                )
+                if first != number and row.get("path") and not has_columns:
                     found.append(("path", f"the same counts as row {first}. List them once."))
-        if must_exist and sample.metadata and not sample.metadata.is_file():
-            found.append(("metadata", f"there is no file {sample.metadata}. Correct the path."))
+        except InputError as error:
+            found.append(("path", str(error)))
+        for file in sample.metadata if must_exist else ():
+            if not (file.is_file() or (file.is_dir() and container(file))):
+                found.append(("metadata", f"there is no file {file}. Correct the path."))
         where = f"row {number} ({sample.name})" if sample.name else f"row {number}"
         faults += [f"{where}, column '{column}': {text}" for column, text in found]
 
     faults += _spelling_faults(samples)
+    names = Counter(part.name for part, _ in uses)
+    faults += [
+        f"several rows hold a sample called {name!r}. Give each of their samples a row of its own."
+        for name in sorted({part.name for part, _ in uses if not part.rows})
+        if names[name] > 1
+    ]
     cohorts: dict[str, dict[int, Sample]] = defaultdict(dict)
     for number, sample in samples.items():
         cohorts[sample.cohort][number] = sample
@@ -90,7 +122,22 @@ def read_sheet(path: Path, *, base: Path | None = None, must_exist: bool = True)
     if faults:
         count = "1 fault" if len(faults) == 1 else f"{len(faults)} faults"
         raise InputError("\n  - ".join([f"The sample sheet {path} has {count}:", *faults]))
-    return list(samples.values())
+    rows = Counter(counts for _, counts in uses)
+    return [replace(part, rows=part.rows and rows[counts]) for part, counts in uses]
+
+
+def _parts(sample: Sample) -> list[Sample]:
+    """A run of cellranger multi stands for all its samples, or for the one that the row names."""
+    layouts = find_layouts(sample.path)
+    folders = [x.location.parts for x in layouts if x.format == READS]
+    names = [parts[parts.index(MULTI) + 1] for parts in folders if MULTI in parts]
+    if len(layouts) == 1 or len(set(names)) < len(layouts):
+        recognise(sample.path)
+        return [sample]
+    paths = {name: layout.location for name, layout in zip(names, layouts, strict=True)}
+    if sample.rows and sample.name in paths:
+        return [replace(sample, path=paths[sample.name])]
+    return [replace(sample, name=name, path=path, rows=0) for name, path in paths.items()]
 
 
 def _sample(row: dict[str, str], base: Path) -> Sample:
@@ -101,10 +148,17 @@ def _sample(row: dict[str, str], base: Path) -> Sample:
         condition=row.get("condition") or None,
         batch=row.get("batch") or None,
         donor=row.get("donor") or None,
-        metadata=_absolute(row["metadata"], base) if row.get("metadata") else None,
-        suspension=SUSPENSIONS.get(row.get("suspension", "").lower(), "cell"),
+        time=row.get("time") or None,
+        metadata=_tables(row.get("metadata", ""), base),
+        suspension=SUSPENSIONS.get(row.get("suspension", "").lower()),
         extra={name: value for name, value in row.items() if name and name not in COLUMNS},
     )
+
+
+def _tables(text: str, base: Path) -> tuple[Path, ...]:
+    """One path, or several with commas or semicolons between them."""
+    names = [text] if os.path.exists(_absolute(text, base)) else re.split("[,;]", text)  # noqa: PTH110
+    return tuple(_absolute(name.strip(), base) for name in names if name.strip())
 
 
 def _absolute(text: str, base: Path) -> Path:
@@ -183,10 +237,11 @@ def _design_faults(cohort: str, members: dict[int, Sample]) -> Iterator[str]:
                     f"row {number}, column '{column}': is empty, but other samples of cohort "
                     f"'{cohort}' have one. Fill it in for all of them or for none."
                 )
-    pairs = {(sample.condition, sample.batch) for sample in members.values()}
+    if is_confounded({(sample.condition, sample.batch) for sample in members.values()}):
+        yield f"column 'batch': in cohort '{cohort}' {CONFOUNDED} Leave batch empty."
+
+
+def is_confounded(pairs: Collection[tuple[str | None, str | None]]) -> bool:
+    """Whether the distinct pairs of condition and batch put each condition in one batch."""
     conditions, batches = (set(values) for values in zip(*pairs, strict=True))
-    if None not in conditions | batches and len(batches) > 1 and len(pairs) == len(conditions):
-        yield (
-            f"column 'batch': in cohort '{cohort}' each condition lies wholly in one batch, so "
-            "correcting for batch would erase differences between conditions. Leave batch empty."
-        )
+    return None not in conditions | batches and len(batches) > 1 and len(pairs) == len(conditions)

@@ -18,6 +18,9 @@ from scipy import sparse
 from flowmap_pipeline.errors import InputError
 
 BLOCK_VALUES = 2**23
+MOST_CELLS = 2_000_000
+# No real array of this size shrinks by this factor: gzip's limit is about 1,000.
+LARGE_BYTES, MOST_COMPRESSION = 2**28, 5000
 
 
 @dataclass
@@ -26,7 +29,8 @@ class Source:
 
     A layer's loader returns a sparse matrix or a dense array that may still be on disk, with
     genes along the rows if `genes_first`. `barcodes` may be bytes, since a raw matrix has
-    millions and few are kept. `called` marks the barcodes that the tool took for cells.
+    millions and few are kept. `called` marks the barcodes that the tool took for cells, `libraries`
+    numbers each barcode's library, and `other_ids` is a second spelling that a table may use.
     """
 
     format: str
@@ -38,6 +42,15 @@ class Source:
     obsm: Mapping[str, Callable[[], Any]] = field(default_factory=dict)
     palettes: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     called: np.ndarray | None = None
+    libraries: np.ndarray | None = None
+    other_ids: np.ndarray | None = None
+    is_plate: bool = False
+
+    def coordinates(self, name: str) -> np.ndarray:
+        """An entry of obsm, with a row for each barcode."""
+        stored = self.obsm[name]()
+        values = np.asarray(stored.toarray() if sparse.issparse(stored) else stored, dtype=float)
+        return values.reshape(len(self.barcodes), -1)
 
     def counts(self, name: str) -> sparse.csr_matrix:
         """A layer as canonical float32 CSR, cells by genes."""
@@ -63,7 +76,33 @@ class Source:
                 f"{len(self.barcodes)} barcodes and {len(self.var)} genes are listed. "
                 "Use complete files from one run of the tool."
             )
-        return stored
+        if not sparse.issparse(stored):
+            require_few_cells(len(self.barcodes))
+        return held(stored)
+
+
+def require_few_cells(cells: int) -> None:
+    """A dense matrix has to be read in full, however few of its barcodes are cells."""
+    if cells > MOST_CELLS:
+        raise InputError(
+            f"a dense matrix of {cells:,} cells is declared, and the limit is {MOST_CELLS:,}. The "
+            "file may be damaged. If it is not, remove the empty droplets or split it."
+        )
+
+
+def held(node: Any) -> Any:
+    """`node`, unless it declares an array far larger than its file holds."""
+    if isinstance(node, h5py.Group):
+        for child in node.values():
+            held(child)
+    elif isinstance(node, h5py.Dataset) and node.nbytes > LARGE_BYTES:
+        stored = node.id.get_storage_size()
+        if node.nbytes > MOST_COMPRESSION * stored:
+            raise InputError(
+                f"{node.name} declares {' x '.join(f'{n:,}' for n in node.shape)} values, but the "
+                f"file holds {stored:,} bytes of them. It is damaged or unfinished: write it again."
+            )
+    return node
 
 
 def _sparsify(stored: Any) -> sparse.csr_matrix:

@@ -91,7 +91,7 @@ def _text_rows(path: Path) -> Iterator[Row]:
     text = read_bytes(path).decode("utf-8-sig")
     if "\0" in text:
         raise InputError(f"{path} is not UTF-8 text. {SAVE_AS}")
-    lines = io.StringIO(text, newline=None).readlines()
+    lines = io.StringIO(text, newline="").readlines()
     reader = csv.reader(lines, delimiter=_delimiter(lines), skipinitialspace=True, strict=True)
     number = 1
     try:

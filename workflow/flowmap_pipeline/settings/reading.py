@@ -1,6 +1,7 @@
 """What users give as settings, checked, with every fault explained."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,28 @@ from pydantic import ValidationError
 from pydantic.fields import FieldInfo
 
 from flowmap_pipeline.errors import InputError
+from flowmap_pipeline.nested import merged
 from flowmap_pipeline.settings.model import Section, Settings
+
+
+class TextLoader(yaml.SafeLoader):
+    """YAML whose values stay as typed, for the settings to convert: 010 is a label, and not 8."""
+
+    yaml_implicit_resolvers = {  # noqa: RUF012
+        first: [rule for rule in rules if rule[0].endswith((":null", ":merge"))]
+        for first, rules in yaml.SafeLoader.yaml_implicit_resolvers.items()
+    }
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        lines: dict[str, int] = {}
+        for key, _ in node.value:
+            if (name := str(key.value)) in lines:
+                raise yaml.YAMLError(
+                    f"'{name}' is on line {lines[name]} and again on line "
+                    f"{key.start_mark.line + 1}, which would undo the first. Give it once."
+                )
+            lines[name] = key.start_mark.line + 1
+        return super().construct_mapping(node, deep)
 
 
 def load_settings(given: Mapping[str, Any]) -> Settings:
@@ -27,7 +49,11 @@ def load_settings(given: Mapping[str, Any]) -> Settings:
 def read_config(path: Path) -> dict[str, Any]:
     """The settings in a user's YAML or JSON file, not yet checked."""
     try:
-        given = yaml.safe_load(path.read_bytes()) or {}
+        content = path.read_bytes()
+        # JSON is YAML, but for the tabs that may indent it.
+        given = (
+            yaml.load(content.expandtabs() if path.suffix == ".json" else content, TextLoader) or {}
+        )
     except OSError as error:
         raise InputError(f"Cannot read the configuration {path}: {error.strerror}.") from None
     except yaml.YAMLError as error:
@@ -35,6 +61,45 @@ def read_config(path: Path) -> dict[str, Any]:
     if not isinstance(given, dict):
         raise InputError(f"The configuration {path} must consist of 'key: value' lines.")
     return given
+
+
+def parse_setting(entry: str) -> dict[str, Any]:
+    """One KEY=VALUE of ``--config``.
+
+    >>> parse_setting("transitions.tau=0.2") == parse_setting("transitions={tau: 0.2}")
+    True
+    """
+    name, equals, text = entry.partition("=")
+    if not equals:
+        raise InputError(f"--config {entry}: write KEY=VALUE. Name files to make before --config.")
+    value: Any = None if text in ("", "null") else text
+    if text.startswith(("{", "[")):
+        try:
+            value = yaml.load(text, TextLoader)
+        except yaml.YAMLError as error:
+            raise InputError(f"--config {entry} is not valid YAML: {error}") from None
+    for key in reversed(name.split(".")):
+        value = {key: value}
+    return value
+
+
+def as_typed(config: Mapping[str, Any], files: Iterable[Any], entries: Iterable[str]) -> Any:
+    """Snakemake's `config`, with the text that it turned into numbers, dates or truth values."""
+
+    def restored(value: Any, typed: Any) -> Any:
+        if isinstance(value, Mapping) and isinstance(typed, dict):
+            return {k: restored(v, typed[k]) if k in typed else v for k, v in value.items()}
+        if isinstance(value, list) and isinstance(typed, list) and len(value) == len(typed):
+            return list(map(restored, value, typed))
+        # A workflow that uses this one as a module may have set other values since.
+        for read in (yaml.safe_load, float) if isinstance(typed, str) else ():
+            with suppress(ValueError, yaml.YAMLError):
+                if read(typed) == value and not isinstance(value, str):
+                    return typed
+        return None if typed is None and value == "~" else value
+
+    present = [path for file in files if (path := Path(file)).is_file()]
+    return restored(config, merged(*map(read_config, present), *map(parse_setting, entries)))
 
 
 def fields(section: type[Section] = Settings, prefix: str = "") -> Iterator[tuple[str, FieldInfo]]:

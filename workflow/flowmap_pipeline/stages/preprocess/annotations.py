@@ -7,7 +7,9 @@ import pandas as pd
 
 from flowmap_core.result import UNLABELLED, Key
 from flowmap_pipeline.errors import InputError
+from flowmap_pipeline.inputs.columns import as_categories, joint_order, make_way
 from flowmap_pipeline.inputs.gene_names import unique_index
+from flowmap_pipeline.inputs.sheet import DESIGN
 from flowmap_pipeline.stages.preprocess.cells import labels
 from flowmap_pipeline.stages.preprocess.samples import SampleCounts
 
@@ -17,27 +19,62 @@ MOST_LABELS = 200
 
 def combine_obs(samples: Sequence[SampleCounts]) -> pd.DataFrame:
     """One table of every imported cell, with the sheet's columns."""
-    parts, first = [], samples[0].store
-    own_names = samples[-1].store is first and first.obs["barcode"].is_unique
-    for sample in samples:
-        # These names stand for the design. A column of the user's that is not it gives way.
-        taken = {"condition", "batch", "donor", *sample.row}
-        part = sample.obs.rename(columns={name: f"{name}_input" for name in taken})
-        parts.append(part.assign(**sample.row, clusters=labels(sample)))
-        if len(samples) > 1 and not own_names:
-            parts[-1].index = f"{sample.name}:" + unique_index(part["barcode"].to_numpy())
+    inputs = list(dict.fromkeys(sample.store for sample in samples))
+    parts = [store.obs for store in inputs]
     obs = pd.concat(parts)
-    for name in obs.columns.drop(["barcode", "clusters"]):
+    for name in obs.columns.drop("barcode"):
         if obs[name].dtype == object:  # also where the samples' types differ
             text = obs[name].astype(str).where(obs[name].notna())
-            obs[name] = pd.Categorical(text, pd.Index(text.dropna().unique(), dtype=object))
-    order = [label for sample in samples for label in label_order(sample)]
-    obs["clusters"] = pd.Categorical(obs["clusters"], list(dict.fromkeys([*order, UNLABELLED])))
+            orders = [
+                list(p[name].cat.categories) for p in parts if p.dtypes.get(name) == "category"
+            ]
+            order = dict.fromkeys([*joint_order(orders), *text.dropna().unique()])
+            obs[name] = pd.Categorical(text, pd.Index(order, dtype=object))
+
+    owners = np.repeat(np.arange(len(samples)), [len(sample.obs) for sample in samples])
+    ours, design = {}, inputs[0][Key.DESIGN] if len(inputs) == 1 else ()
+    for name in samples[0].row:
+        given = [sample.row[name] for sample in samples]
+        # The order that the user chose within a file comes before that of its cells.
+        order = design[name].cat.categories if name in DESIGN and name in design else []
+        order = [value for value in dict.fromkeys([*order, *given]) if value in given]
+        ours[name] = pd.Categorical(given, pd.Index(order, dtype=object))[owners]
+    # These names stand for the design. A column of the user's that is not it gives way.
+    same = [name for name in ours if name in obs and agree(obs[name], ours[name])]
+    obs = make_way(obs.drop(columns=same), {*DESIGN, *ours}).assign(**ours)
+    order = [*obs["clusters"].cat.categories] if "clusters" in obs else []
+    named = np.concatenate([labels(sample) for sample in samples])
+    obs["clusters"] = pd.Categorical(named, list(dict.fromkeys([*order, UNLABELLED])))
+    obs.index = cell_names(obs)
     return obs
 
 
-def label_order(sample: SampleCounts) -> list[str]:
-    return list(sample.obs["clusters"].cat.categories) if "clusters" in sample.obs else []
+def agree(column: pd.Series, values: pd.Categorical) -> bool:
+    theirs = as_categories(column)
+    return bool((theirs.isna() | (np.asarray(theirs) == np.asarray(values))).all())
+
+
+def cell_names(obs: pd.DataFrame) -> pd.Index:
+    """The user's own names, with the sample before them only where they would repeat."""
+    if obs.index.is_unique:
+        return obs.index
+    names = obs.index.to_numpy()
+    from_table = names != obs["barcode"].to_numpy()
+    kept = from_table & obs.index[from_table].is_unique
+    return unique_index(np.where(kept, names, obs["sample"].to_numpy(object) + ":" + names))
+
+
+def of_cells(obs: pd.DataFrame, kept: np.ndarray) -> pd.DataFrame:
+    """The kept cells, without the samples that have none.
+
+    A condition stays, so that its loss is noticed, unless it was only a name for doublets.
+    """
+    singlets = obs["doublet"].astype(str) != "True" if "doublet" in obs else np.ones_like(kept)
+    columns = {}
+    for name in filter(obs.__contains__, ("sample", *DESIGN)):
+        used = obs[name][singlets if name == "condition" else kept].cat.remove_unused_categories()
+        columns[name] = obs[name][kept].cat.set_categories(used.cat.categories)
+    return obs[kept].assign(**columns)
 
 
 def check_labels(samples: Sequence[SampleCounts], wanted: Sequence[str]) -> None:

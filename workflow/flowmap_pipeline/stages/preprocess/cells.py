@@ -1,7 +1,8 @@
 """Cell quality control, with thresholds set from each sample's own cells."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from itertools import groupby
 
 import numpy as np
 import pandas as pd
@@ -12,10 +13,11 @@ from flowmap_core.result import UNLABELLED, Key
 from flowmap_pipeline.errors import InputError
 from flowmap_pipeline.settings.model import Cells
 from flowmap_pipeline.stages.preprocess.samples import LAYERS, SampleCounts
+from flowmap_pipeline.words import listed
 
 COUNT_FLOOR, GENE_FLOOR, MITO_FLOOR = 50, 10, 0.2
 SHARE_OF_MEDIAN = 0.1
-FEWEST_PER_SAMPLE = 20
+FEWEST_PER_SAMPLE, FEWEST_FOR_SCRUBLET = 20, 100
 
 logger = logging.getLogger(__name__)
 
@@ -23,8 +25,9 @@ logger = logging.getLogger(__name__)
 def measure_cells(sample: SampleCounts, threads: int) -> pd.DataFrame:
     """Each cell's counts, genes and mitochondrial share, and its totals over shared genes."""
     shared = np.isin(np.arange(len(sample.var)), sample.columns)
-    mito = sample.var["symbol"].astype(str).str.match(r"(?i)(\w+_)?mt[-:]").to_numpy()
-    gene_sets = np.column_stack([shared, np.ones_like(shared), mito]).astype(np.float32)
+    gene_sets = np.column_stack([shared, np.ones_like(shared), sample.mito]).astype(np.float32)
+    weights = np.zeros(len(shared))
+    weights[sample.columns] = np.random.default_rng(0).integers(2**30, size=len(sample.columns))
 
     def measure(rows: slice) -> pd.DataFrame:
         spliced, unspliced = (sample.read(layer, rows) for layer in LAYERS)
@@ -37,6 +40,7 @@ def measure_cells(sample: SampleCounts, threads: int) -> pd.DataFrame:
                 "mito_share": ratio(total[:, 2], total[:, 1]),
                 "spliced_counts": s[:, 0],
                 "unspliced_counts": u[:, 0],
+                "fingerprint": spliced @ weights,  # the same only in a copy of the cell
             }
         )
 
@@ -63,10 +67,14 @@ def thresholds(cells: pd.DataFrame, settings: Cells, *, normalised: bool) -> dic
 
 
 def judge_cells(
-    sample: SampleCounts, cells: pd.DataFrame, settings: Cells, seed: int
+    sample: SampleCounts, cells: pd.DataFrame, peers: pd.DataFrame, settings: Cells, seed: int
 ) -> tuple[np.ndarray, dict[str, float]]:
-    """The first reason to drop each cell ("" to keep it), and the limits that were applied."""
-    limits = thresholds(cells, settings, normalised=sample.record["normalised"])
+    """The first reason to drop each cell ("" to keep it), and the limits that were applied.
+
+    A sample too small to set its own limits takes those of `peers`, the cells of its input.
+    """
+    small = len(cells) < FEWEST_PER_SAMPLE
+    limits = thresholds(peers if small else cells, settings, normalised=sample.record["normalised"])
     faults = {
         "too few counts": cells["counts"] < limits["min_counts"],
         "too few genes": cells["genes"] < limits["min_genes"],
@@ -76,9 +84,14 @@ def judge_cells(
         "marked as a doublet": np.asarray(sample.obs.get("doublet", False), dtype=bool),
     }
     reasons = np.select(list(faults.values()), list(faults), "").astype(object)
-    if sample.is_whole or len(cells) >= 2 * FEWEST_PER_SAMPLE:  # a merged file may have small ones
+    if sample.is_whole:
         require_enough(sample, cells, reasons, limits)
-    if settings.detect_doublets:
+    elif not (reasons == "").any() and not faults["marked as a doublet"].all():
+        # A merged file has no row to remove, so its other samples go on.
+        logger.warning("No cell of sample %s passes quality control.", sample.name)
+    if settings.detect_doublets and (
+        sample.is_whole or (reasons == "").sum() >= FEWEST_FOR_SCRUBLET
+    ):
         passed = np.flatnonzero(reasons == "")
         reasons[passed[detect_doublets(sample, passed, seed)]] = "detected as a doublet"
     if settings.keep_labels:
@@ -88,6 +101,27 @@ def judge_cells(
         "%s: kept %d of %d cells; %s", sample.name, (reasons == "").sum(), len(cells), limits
     )
     return reasons, limits
+
+
+def judge_samples(
+    samples: Sequence[SampleCounts], settings: Cells, seed: int, threads: int
+) -> tuple[pd.DataFrame, dict[str, dict[str, float]]]:
+    """Each cell's measures, sample and reason to be dropped, and each sample's limits."""
+    parts, limits = [], {}
+    for _, group in groupby(samples, lambda sample: sample.store):
+        measured = {sample: measure_cells(sample, threads) for sample in group}
+        peers = pd.concat(measured.values())
+        for sample, cells in measured.items():
+            reasons, limits[sample.name] = judge_cells(sample, cells, peers, settings, seed)
+            parts.append(cells.assign(sample=sample.name, reason=reasons))
+    blind = [sample.name for sample in samples if not sample.mito.any()]
+    if blind and settings.max_mito_share != 1:
+        logger.warning(
+            "No mitochondrial gene (MT- or mt-) was found in %s, so cells are not filtered by "
+            "their mitochondrial share. If the genes have only ids, give them their symbols.",
+            listed(blind),
+        )
+    return pd.concat(parts), limits
 
 
 def labels(sample: SampleCounts) -> np.ndarray:

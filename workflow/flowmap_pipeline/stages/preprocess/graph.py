@@ -35,6 +35,8 @@ def require_cells(obs: pd.DataFrame) -> None:
                 f"{where} has too few cells: {len(cells)} are left after filtering (samples: "
                 f"{', '.join(cells['sample'].unique()) or 'none'}), and a neighbour graph needs "
                 f"{FEWEST_CELLS}. Add samples, or relax the `cells` settings."
+                + " input.condition can name another column, or be false."
+                * ("condition" in obs)
             )
 
 

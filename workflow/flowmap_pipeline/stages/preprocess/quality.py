@@ -5,12 +5,15 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pandas as pd
 
+from flowmap_pipeline.inputs.gene_names import repeated
 from flowmap_pipeline.stages.preprocess.samples import SampleCounts
 
 LOST = {
     "empty": "empty droplet",
+    "elsewhere": "of another sample in the same library",
+    "unlisted": "not in the metadata table",
     "unmatched": "no coordinates in the metadata table",
-    "unassigned": "no sample, condition or donor",
+    "unassigned": "no sample, condition, donor or time",
 }
 
 
@@ -34,7 +37,7 @@ def sample_table(
                     f"median_{key}": kept[key].median() for key in ("counts", "genes", "mito_share")
                 },
                 "unspliced_share": unspliced / (spliced + unspliced),
-                "mixing": mixing[sample.name],
+                "mixing": mixing.get(sample.name, np.nan),
                 **limits[sample.name],
                 **{key: sample.record[key] for key in ("format", "ambiguous", "match_rate")},
             }
@@ -61,11 +64,16 @@ def dropped_cells(cells: pd.DataFrame, barcodes: pd.Series) -> pd.DataFrame:
 
 
 def dropped_genes(samples: Sequence[SampleCounts], var: pd.DataFrame) -> pd.DataFrame:
-    unshared = pd.unique(np.concatenate([s.var.index.delete(s.columns) for s in samples]))
+    inputs = {sample.store: sample for sample in samples}.values()
+    unshared = pd.Index(np.concatenate([s.var.index.delete(s.columns) for s in inputs])).unique()
+    repeats = np.concatenate(
+        [s.var.index[repeated(s.var)] for s in inputs if "gene_id" not in s.var] + [[]]
+    )
+    reasons = np.where(unshared.isin(repeats), "repeated symbol", "not in every sample")
     dropped = var["reason"][var["reason"] != ""]
     return pd.DataFrame(
         {
             "gene": np.concatenate([unshared, dropped.index]),
-            "reason": np.array([*["not in every sample"] * len(unshared), *dropped], dtype=object),
+            "reason": np.array([*reasons.tolist(), *dropped], dtype=object),
         }
     )

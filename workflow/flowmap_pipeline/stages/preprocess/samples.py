@@ -1,5 +1,6 @@
 """A cohort's imported samples, read in blocks of cells and lined up on the same genes."""
 
+import logging
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -11,13 +12,16 @@ from flowmap_core.maths.arrays import blocks
 from flowmap_core.result import Key, Place
 from flowmap_pipeline.errors import InputError
 from flowmap_pipeline.inputs.design import split_rows
-from flowmap_pipeline.inputs.gene_names import LEAST_OVERLAP, locate_genes
-from flowmap_pipeline.inputs.sheet import DESIGN
+from flowmap_pipeline.inputs.gene_names import LEAST_OVERLAP, MITOCHONDRIAL, locate_genes
+from flowmap_pipeline.inputs.sheet import CONFOUNDED, DESIGN, is_confounded
+from flowmap_pipeline.inputs.source import MOST_CELLS
+from flowmap_pipeline.inputs.tables import reading
 from flowmap_pipeline.store.reading import Steps
 
 LAYERS = (Key.SPLICED, Key.UNSPLICED)
 BLOCK_CELLS = 4096
-MOST_CELLS = 2_000_000
+
+logger = logging.getLogger(__name__)
 
 
 class SampleCounts:
@@ -29,6 +33,7 @@ class SampleCounts:
         self.is_whole = len(self.obs) == len(store.obs)
         self.record: dict[str, Any] = store[Key.IMPORT]
         self.columns = np.arange(len(self.var))  # where the cohort's genes are in this sample
+        self.mito = np.zeros(len(self.var), bool)
 
     def blocks(self) -> list[slice]:
         return blocks(len(self.obs), BLOCK_CELLS)
@@ -50,12 +55,26 @@ def read_samples(imports: Steps, rows: Sequence[dict[str, str]]) -> list[SampleC
             f"{count} inputs hold a sample called {name}. Give each sample a name of its own, or "
             "set input.sample to false, which makes each input one sample."
         )
+    if len(rows) == 1 and (others := samples[0].record["elsewhere"]):
+        logger.warning(
+            "The row %s has the name of one sample in its counts, so %d other cells are left out. "
+            "To analyse them too, give the row another name.",
+            *(rows[0]["sample"], others),
+        )
     for role in DESIGN:
         if 0 < len(lacking := [s.name for s in samples if role not in s.row]) < len(samples):
             raise InputError(
                 f"Some samples' cells have a {role}, but those of {', '.join(lacking)} have none. "
                 f"Give every sample's in the sheet, or set input.{role} to false."
             )
+        spellings: dict[str, str] = {}
+        for value in (sample.row[role] for sample in samples if role in sample.row):
+            if (first := spellings.setdefault(reading(value), value)) != value:
+                raise InputError(
+                    f"The {role} {value!r} is nearly {first!r}. Spell them alike, or apart."
+                )
+    if is_confounded({(s.row.get("condition"), s.row.get("batch")) for s in samples}):
+        raise InputError(f"In this cohort {CONFOUNDED} Give no batch, in the sheet or input.batch.")
     return samples
 
 
@@ -71,7 +90,9 @@ def require_size(samples: Sequence[SampleCounts]) -> None:
 def share_genes(samples: Sequence[SampleCounts]) -> pd.DataFrame:
     """Point every sample at the genes that all of them have, and return those genes."""
     first = max(samples, key=lambda sample: naming(sample.var))
-    positions = np.array([locate_genes(first.var, sample.var) for sample in samples])
+    stores = dict.fromkeys(sample.store for sample in samples)  # a merged file has one list
+    located = {store: locate_genes(first.var, store.var) for store in stores}
+    positions = np.array([located[sample.store] for sample in samples])
     shared = (positions >= 0).all(0)
     if shared.sum() < LEAST_OVERLAP * min(len(sample.var) for sample in samples):
         odd = samples[(positions >= 0).sum(1).argmin()]
@@ -81,8 +102,11 @@ def share_genes(samples: Sequence[SampleCounts]) -> pd.DataFrame:
             f"{', '.join(odd.var.index[:3])}. Count all samples against one reference, or put "
             "them in separate cohorts."
         )
+    mito = {s: s.var["symbol"].astype(str).str.match(MITOCHONDRIAL, case=False) for s in stores}
     for sample, columns in zip(samples, positions, strict=True):
-        sample.columns = columns[shared]
+        sample.columns, sample.mito = columns[shared], mito[sample.store].to_numpy(copy=True)
+        # A sample that has only ids borrows the symbols of one that has both.
+        sample.mito[sample.columns] |= mito[first.store].to_numpy()[shared]
     return first.var[shared].copy()
 
 

@@ -8,9 +8,12 @@ import pandas as pd
 
 from flowmap_core.maths import pca
 from flowmap_core.result import PREFIX, QUALITY, UNLABELLED, Key, Table
-from flowmap_pipeline.settings.model import Cells, Genes, Graph
+from flowmap_pipeline.errors import InputError
+from flowmap_pipeline.inputs.columns import make_way
+from flowmap_pipeline.settings.model import Cells, Genes, Graph, Input
 from flowmap_pipeline.stages.preprocess import annotations, quality
-from flowmap_pipeline.stages.preprocess.cells import judge_cells, measure_cells
+from flowmap_pipeline.stages.preprocess.cells import judge_samples
+from flowmap_pipeline.stages.preprocess.copies import require_distinct
 from flowmap_pipeline.stages.preprocess.counts import CohortCounts, size_factors
 from flowmap_pipeline.stages.preprocess.graph import (
     harmonise,
@@ -19,6 +22,7 @@ from flowmap_pipeline.stages.preprocess.graph import (
     require_cells,
     write_graphs,
 )
+from flowmap_pipeline.stages.preprocess.labels import why_labels_differ
 from flowmap_pipeline.stages.preprocess.samples import (
     read_samples,
     require_size,
@@ -37,6 +41,7 @@ def preprocess(
     *,
     rows: Sequence[dict[str, str]],
     seed: int,
+    input: Input,
     cells: Cells,
     genes: Genes,
     graph: Graph,
@@ -51,14 +56,11 @@ def preprocess(
     embedding = annotations.user_coordinates(samples, "embedding")
     representation = annotations.user_coordinates(samples, "representation")
 
-    parts, limits = [], {}
-    for sample in samples:
-        measured = measure_cells(sample, threads)
-        reasons, limits[sample.name] = judge_cells(sample, measured, cells, seed)
-        parts.append(measured.assign(sample=sample.name, reason=reasons))
-    judged = pd.concat(parts).set_axis(obs.index)
+    judged, limits = judge_samples(samples, cells, seed, threads)
+    judged = judged.set_axis(obs.index)
+    require_distinct(samples, judged, obs["barcode"])
     kept = (judged["reason"] == "").to_numpy()
-    require_cells(obs[kept])
+    require_cells(annotations.of_cells(obs, kept))
     annotations.require_few_labels(obs["clusters"][kept])
     count = step[Key.VARIABLE_GENES] = variable_count(genes.n_variable, int(kept.sum()))
     size_factors(samples, judged, kept)
@@ -84,7 +86,7 @@ def preprocess(
 
     barcodes = obs["barcode"]
     measures = judged.loc[written, QUALITY].astype(np.float32)
-    obs = pd.concat([obs[written], measures.add_prefix(PREFIX)], axis=1)
+    obs = pd.concat([annotations.of_cells(obs, written), measures.add_prefix(PREFIX)], axis=1)
     # scVelo takes each cell's totals from here, since the layers are normalised.
     obs["initial_size"] = obs["initial_size_spliced"] = measures["spliced_counts"]
     obs["initial_size_unspliced"] = measures["unspliced_counts"]
@@ -101,10 +103,17 @@ def preprocess(
     joint = write_graphs(step, obs, points, key, graph)
 
     labelled = (obs["clusters"] != UNLABELLED).any()
+    if labelled and (why := why_labels_differ(samples, obs, points, named=bool(input.labels))):
+        remedy = "Label all the cells together, and give that table as each sample's metadata."
+        if input.labels or cells.keep_labels:
+            raise InputError(f"{why} {remedy} Or leave input.labels and cells.keep_labels out.")
+        logger.warning("%s The cells are clustered anew. %s", why, remedy)
+        theirs = obs["clusters"].cat.remove_unused_categories()
+        obs, labelled = make_way(obs.assign(clusters=theirs), ["clusters"]), False
     if not labelled:
         obs["clusters"] = leiden(step, points, joint.shape[1], graph.leiden_resolution, seed)
     obs["clusters"] = obs["clusters"].cat.remove_unused_categories()
-    if palette := annotations.user_palette(samples, obs["clusters"].cat.categories):
+    if labelled and (palette := annotations.user_palette(samples, obs["clusters"].cat.categories)):
         step[Key.COLOURS] = np.array(palette, dtype=object)
 
     step[Key.CELLS], step[Key.GENES] = obs, var.iloc[chosen].drop(columns="reason")
