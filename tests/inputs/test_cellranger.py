@@ -102,6 +102,8 @@ def test_folders_of_count_and_multi_are_recognised(tmp_path):
         run("x,count", "pool,multi")
     with pytest.raises(InputError, match=r"Set input\.annotation"):
         Run({"samples": tmp_path / "count"})
+    w.h5ad(tmp_path / "count/outs")
+    assert run("a,count").sources("a") == both.sources("a")
     counted = w.h5ad(tmp_path / "count/velocyto")
     assert run("a,count").sources("a") == [str(counted)]
 

@@ -132,6 +132,22 @@ def test_a_hashed_library_gives_each_row_its_own_cells(tmp_path, copied, in_tabl
         assert list(data.obs["sample"]) == list(pd.Series(calls, adata.obs_names)[data.obs.index])
 
 
+def test_a_pool_that_was_run_in_two_lanes_gains_no_replicates(tmp_path, two):
+    for name, lane in two.items():
+        lane.obs["sample"] = np.repeat(["m1", "m2"], 60)
+        saved(tmp_path, lane, f"{name}.h5ad")
+    obs = study(tmp_path, ["sample,path", "a,a.h5ad", "b,b.h5ad"]).obs
+    donors = dict(zip(obs["sample"], obs["donor"], strict=True))
+    assert donors == {"a_m1": "m1", "a_m2": "m2", "b_m1": "m1", "b_m2": "m2"}
+
+
+def test_a_lineage_may_have_few_cells_in_one_of_its_files(tmp_path, two):
+    ad.concat(two).obs[40:126].to_csv(tmp_path / "t.csv")
+    rows = [f"{name},{saved(tmp_path, part, f'{name}.h5ad')},t.csv" for name, part in two.items()]
+    data = study(tmp_path, ["sample,path,metadata", *rows], input={"only_listed": True})
+    assert sizes(data) == {"a": 80, "b": 6}
+
+
 def test_hashtag_doublets_make_no_sample_or_condition(tmp_path):
     adata = library(0, 200)
     calls = np.repeat(["x", "y", "x_y"], [90, 90, 20])
@@ -236,6 +252,14 @@ def test_labels_that_were_made_apart_are_never_pooled(tmp_path, two, caplog, sec
             cells={"keep_labels": ["0", "1", "2", "3", "4", "5"]},
             graph={"n_neighbors": 9},
         )
+
+
+def test_unlike_files_that_are_each_one_cluster_are_not_one_cell_type(tmp_path):
+    parts = {name: library(seed, tissue=seed) for seed, name in enumerate("ab")}
+    for part in parts.values():
+        part.obs["clusters"] = pd.Categorical(["x"] * 120)
+    obs = study(tmp_path, numbered(parts, tmp_path, lambda codes: codes)).obs
+    assert (obs.groupby("clusters", observed=True)["sample"].nunique() == 1).all()
 
 
 def test_label_order_and_colours_survive_files_that_each_lack_a_label(tmp_path, two):

@@ -59,6 +59,7 @@ FILTERED_FOLDERS = {"filtered", "velocyto_filtered", "counts_filtered"}
 NOT_FILTERED = re.compile(r"(?<![a-z])(raw|unfiltered|cellbender_filter)(?![a-z])")
 READS = "cellranger"
 BAMS = ("possorted_genome_bam.bam", "sample_alignments.bam")  # of count, and of multi
+COUNTER = re.compile("velocyto|tidesurf")
 CALLED = (
     "*filtered_feature_bc_matrix/barcodes.tsv*",
     "sample_feature_bc_matrix/barcodes.tsv*",
@@ -149,8 +150,24 @@ def _best(found: list[Layout]) -> list[Layout]:
         return in_folder or (twin != layout.location and twin in places)
 
     found = [x for x in found if not is_superseded(x)]
-    # Reads that someone has counted already are not counted again.
-    return [x for x in found if x.format != READS] or found
+    reads = [x for x in found if x.format == READS]
+    # An h5ad that is kept with the reads is usually an analysis, without the layers.
+    counted = [
+        x
+        for x in found
+        if x.format != READS
+        and (x.format not in ("h5ad", "zarr") or COUNTER.search(str(x.location.parts[-2:])))
+    ]
+    if len(reads) == 1 and all(
+        run_folder(reads[0].location) in x.location.parents for x in counted
+    ):
+        return counted or reads  # reads that someone has counted are not counted again
+    return reads + counted if reads else found
+
+
+def run_folder(bam: Path) -> Path:
+    """The folder that Cell Ranger named after a run or a sample."""
+    return next(folder for folder in bam.parents if folder.name not in ("outs", "count"))
 
 
 def _folder(layout: Layout) -> Path:
@@ -230,7 +247,8 @@ def _file(names: dict[str, Path], prefix: str, role: str, name: str) -> Path | N
 
 def _beside_kb(layout: Layout) -> dict[str, Path]:
     """kb's lists of names. With --filter, only its unfiltered folder has the gene symbols."""
-    folder, files = _folder(layout), {}
+    folder = _folder(layout)
+    files: dict[str, Path] = {}
     if not layout.format.startswith("kb") and folder.name not in KB_FOLDERS:
         return {}
     for place in (folder.parent / KB_FOLDERS[0], folder):

@@ -10,7 +10,6 @@ from tempfile import TemporaryFile
 from typing import Any
 
 import h5py
-import hdf5plugin  # noqa: F401 (adds the Blosc and Zstandard filters to h5py)
 import numpy as np
 import pandas as pd
 from scipy import sparse
@@ -135,6 +134,9 @@ def decoded(values: np.ndarray) -> np.ndarray:
 @contextmanager
 def open_hdf5(path: Path) -> Iterator[h5py.File]:
     """Open read-only and without a lock, which fails on network and read-only file systems."""
+    # It adds the Blosc and Zstandard filters to h5py. Only the environment of import has it.
+    import hdf5plugin  # noqa: F401
+
     if path.suffix.lower() != ".gz":
         with h5py.File(path, "r", locking=False) as file:
             yield file

@@ -8,7 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from flowmap_pipeline.errors import InputError
-from flowmap_pipeline.inputs.layouts import READS, Layout, recognise, source_files, table_files
+from flowmap_pipeline.inputs.layouts import (
+    READS,
+    Layout,
+    recognise,
+    run_folder,
+    source_files,
+    table_files,
+)
 from flowmap_pipeline.inputs.sheet import Sample, read_sheet
 from flowmap_pipeline.runner.places import ROOT
 from flowmap_pipeline.settings.reading import load_settings
@@ -108,6 +115,6 @@ class Run:
 
 def library_name(bam: Path) -> str:
     """The name of the run's or sample's folder, with a digest that tells namesakes apart."""
-    folder = next(x.name for x in bam.parents if x.name not in ("outs", "count"))
+    folder = run_folder(bam).name
     digest = hashlib.sha256(bytes(bam.resolve())).hexdigest()[:8]
     return f"{re.sub(r'[^A-Za-z0-9]+', '_', folder)[:100]}-{digest}"

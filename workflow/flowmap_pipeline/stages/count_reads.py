@@ -102,9 +102,8 @@ def read_gtf(path: Path) -> dict[str, Transcript]:
                     gene = named["gene_id"]
                     symbol = named.get("gene_name") or named.get("gene") or gene
                     kind = next((named[k] for k in TYPE_KEYS if k in named), "protein_coding")
-                    transcripts[name] = Transcript(
-                        fields[0], fields[6], *(re.sub(r"\s", "_", x) for x in (gene, symbol, kind))
-                    )
+                    gene, symbol, kind = (re.sub(r"\s", "_", x) for x in (gene, symbol, kind))
+                    transcripts[name] = Transcript(fields[0], fields[6], gene, symbol, kind)
                 transcripts[name].exons.append((int(fields[3]), int(fields[4])))
     except (OSError, EOFError, ValueError, KeyError) as error:
         raise InputError(f"{path} cannot be read as a GTF file ({error!r}). {remedy}") from error

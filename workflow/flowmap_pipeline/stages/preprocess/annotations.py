@@ -28,11 +28,11 @@ def combine_obs(samples: Sequence[SampleCounts]) -> pd.DataFrame:
             orders = [
                 list(p[name].cat.categories) for p in parts if p.dtypes.get(name) == "category"
             ]
-            order = dict.fromkeys([*joint_order(orders), *text.dropna().unique()])
+            order = list(dict.fromkeys([*joint_order(orders), *text.dropna().unique()]))
             obs[name] = pd.Categorical(text, pd.Index(order, dtype=object))
 
     owners = np.repeat(np.arange(len(samples)), [len(sample.obs) for sample in samples])
-    ours, design = {}, inputs[0][Key.DESIGN] if len(inputs) == 1 else ()
+    ours, design = {}, inputs[0][Key.DESIGN] if len(inputs) == 1 else pd.DataFrame()
     for name in samples[0].row:
         given = [sample.row[name] for sample in samples]
         # The order that the user chose within a file comes before that of its cells.

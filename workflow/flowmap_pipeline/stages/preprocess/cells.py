@@ -84,7 +84,8 @@ def judge_cells(
         "marked as a doublet": np.asarray(sample.obs.get("doublet", False), dtype=bool),
     }
     reasons = np.select(list(faults.values()), list(faults), "").astype(object)
-    if sample.is_whole:
+    is_part = sample.record["unlisted"] or sample.record["unmatched"]  # such as one lineage
+    if sample.is_whole and not (is_part and len(cells) < 2 * FEWEST_PER_SAMPLE):
         require_enough(sample, cells, reasons, limits)
     elif not (reasons == "").any() and not faults["marked as a doublet"].all():
         # A merged file has no row to remove, so its other samples go on.

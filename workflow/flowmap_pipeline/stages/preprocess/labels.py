@@ -58,6 +58,7 @@ def misplaced(obs: pd.DataFrame, points: np.ndarray) -> float:
     sizes = groups.size().drop(UNLABELLED, level="clusters", errors="ignore")
     sizes = sizes[sizes >= FEWEST_CELLS]
     centres, wrong, compared = groups.mean().loc[sizes.index], 0, 0
+    spreads = groups.var().sum(axis=1)
     for label, own in sizes.groupby("clusters", observed=True):
         home = own.idxmax()
         own, landmarks = own.drop(home), centres.loc[home[0]]
@@ -66,6 +67,9 @@ def misplaced(obs: pd.DataFrame, points: np.ndarray) -> float:
         # Over three quarters of the way to another cluster. A shift of the whole sample adds
         # about as much to each squared distance, and cancels.
         excess = distances[:, [landmarks.index.get_loc(label)]] - distances
-        wrong += own[(excess > apart / 2).any(axis=1)].sum()
+        elsewhere = (excess > apart / 2).any(axis=1)
+        if len(landmarks) == 1:  # with nothing to mistake it for, it has to be the same cloud
+            elsewhere = distances[:, 0] > spreads[home]
+        wrong += own[elsewhere].sum()
         compared += own.sum()
     return wrong / max(1, compared)

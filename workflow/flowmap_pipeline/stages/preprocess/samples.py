@@ -17,6 +17,7 @@ from flowmap_pipeline.inputs.sheet import CONFOUNDED, DESIGN, is_confounded
 from flowmap_pipeline.inputs.source import MOST_CELLS
 from flowmap_pipeline.inputs.tables import reading
 from flowmap_pipeline.store.reading import Steps
+from flowmap_pipeline.words import listed
 
 LAYERS = (Key.SPLICED, Key.UNSPLICED)
 BLOCK_CELLS = 4096
@@ -45,15 +46,17 @@ class SampleCounts:
 
 def read_samples(imports: Steps, rows: Sequence[dict[str, str]]) -> list[SampleCounts]:
     """The samples in each import, which has one of `rows` in the sheet."""
-    samples = []
+    found = []
     for part, row in zip(imports.parts, rows, strict=True):
         store = Steps(part, stage=imports.stage)
-        samples += [SampleCounts(store, *found) for found in split_rows(store[Key.DESIGN], row)]
+        found += [(store, *each, row["sample"]) for each in split_rows(store[Key.DESIGN], row)]
+    stores, spans, own, inputs = zip(*found, strict=True)
+    samples = list(map(SampleCounts, stores, spans, told_apart(own, inputs)))
     name, count = Counter(sample.name for sample in samples).most_common(1)[0]
     if count > 1:
         raise InputError(
-            f"{count} inputs hold a sample called {name}. Give each sample a name of its own, or "
-            "set input.sample to false, which makes each input one sample."
+            f"{count} samples are called {name}. Give each a name of its own, or set input.sample "
+            "to false, which makes each input one sample."
         )
     if len(rows) == 1 and (others := samples[0].record["elsewhere"]):
         logger.warning(
@@ -76,6 +79,25 @@ def read_samples(imports: Steps, rows: Sequence[dict[str, str]]) -> list[SampleC
     if is_confounded({(s.row.get("condition"), s.row.get("batch")) for s in samples}):
         raise InputError(f"In this cohort {CONFOUNDED} Give no batch, in the sheet or input.batch.")
     return samples
+
+
+def told_apart(rows: Sequence[dict[str, str]], inputs: Sequence[str]) -> Sequence[dict[str, str]]:
+    """Where a pool of samples was run in several lanes, each lane's part is named after both."""
+    counts = Counter(row["sample"] for row in rows)
+    if not (repeated := [name for name, count in counts.items() if count > 1]):
+        return rows
+    logger.warning(
+        "Several inputs hold samples called %s. The parts of each are one replicate. If they are "
+        "different samples, give them names of their own.",
+        listed(repeated),
+    )
+    has_donors, changed = any("donor" in row for row in rows), []
+    for row, source in zip(rows, inputs, strict=True):
+        name = row["sample"]
+        # One donor's samples in one condition are one replicate. This one pairs no conditions.
+        donor = {} if has_donors else {"donor": f"{name} {row.get('condition', '')}".strip()}
+        changed.append(row | donor | {"sample": f"{source}_{name}" if counts[name] > 1 else name})
+    return changed
 
 
 def require_size(samples: Sequence[SampleCounts]) -> None:
