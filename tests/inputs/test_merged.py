@@ -132,6 +132,14 @@ def test_a_hashed_library_gives_each_row_its_own_cells(tmp_path, copied, in_tabl
         assert list(data.obs["sample"]) == list(pd.Series(calls, adata.obs_names)[data.obs.index])
 
 
+def test_each_row_of_a_shared_library_may_have_its_own_table(tmp_path):
+    adata = library(0)
+    adata.obs[:50].to_csv(tmp_path / "x.csv")
+    adata.obs[50:].to_csv(tmp_path / "y.csv")
+    rows = [f"{name},{saved(tmp_path, adata)},{name}.csv" for name in "xy"]
+    assert sizes(study(tmp_path, ["sample,path,metadata", *rows])) == {"x": 50, "y": 70}
+
+
 def test_a_pool_that_was_run_in_two_lanes_gains_no_replicates(tmp_path, two):
     for name, lane in two.items():
         lane.obs["sample"] = np.repeat(["m1", "m2"], 60)
@@ -142,7 +150,7 @@ def test_a_pool_that_was_run_in_two_lanes_gains_no_replicates(tmp_path, two):
 
 
 def test_a_lineage_may_have_few_cells_in_one_of_its_files(tmp_path, two):
-    ad.concat(two).obs[40:126].to_csv(tmp_path / "t.csv")
+    ad.concat(two, index_unique="_").obs[40:126].to_csv(tmp_path / "t.csv")
     rows = [f"{name},{saved(tmp_path, part, f'{name}.h5ad')},t.csv" for name, part in two.items()]
     data = study(tmp_path, ["sample,path,metadata", *rows], input={"only_listed": True})
     assert sizes(data) == {"a": 80, "b": 6}
@@ -236,6 +244,7 @@ def test_numbers_from_one_clustering_are_pooled_across_files(tmp_path):
     [
         (lambda codes: codes.max() - codes, "leiden"),
         (lambda codes: np.choose(codes, [0, 1, 2, 5, 4, 3]), "leiden"),
+        (lambda codes: np.arange(len(codes)) % 6, "leiden"),
         (lambda codes: codes, "seurat_clusters"),
         (lambda codes: np.array(list("uvwxyz"))[codes], "cell_type"),
     ],
@@ -252,6 +261,20 @@ def test_labels_that_were_made_apart_are_never_pooled(tmp_path, two, caplog, sec
             cells={"keep_labels": ["0", "1", "2", "3", "4", "5"]},
             graph={"n_neighbors": 9},
         )
+
+
+def test_in_one_file_only_numbers_that_plainly_disagree_are_replaced(tmp_path, two):
+    adata = merged(two)
+    codes = adata.obs.pop("clusters").cat.codes.to_numpy()
+    apart = np.where(adata.obs["sample"] == "a", codes, 5 - codes)
+    for numbers, asked, source in [
+        (np.arange(240) % 3, None, "user"),
+        (apart, None, "leiden"),
+        (apart, "leiden", "user"),
+    ]:
+        adata.obs["leiden"] = numbers
+        data = study(tmp_path, saved(tmp_path, adata), input={"labels": asked})
+        assert data.uns["flowmap"]["labels"] == source
 
 
 def test_unlike_files_that_are_each_one_cluster_are_not_one_cell_type(tmp_path):

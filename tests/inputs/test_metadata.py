@@ -152,6 +152,7 @@ def test_types_colours_and_many_dimensions(counts, tmp_path):
     [
         (TABLE.to_csv(index=False), "no column holds this sample's cell ids"),
         (TABLE.reset_index(drop=True).to_csv(), "never matched by position"),
+        (TABLE.set_axis([""] * w.CELLS).to_csv(index_label="barcode"), "no column holds"),
         (TABLE.to_csv(header=False), "Add a header"),
         (TABLE.assign(UMAP_1="1,234").to_csv(), "'UMAP_1'.*not plain numbers: '1,234'"),
         (TABLE.rename(columns={"UMAP_2": "UMAP_3"}).to_csv(), "skip a number"),
@@ -160,7 +161,7 @@ def test_types_colours_and_many_dimensions(counts, tmp_path):
         (TABLE[["cell_type"]].to_csv(), "input.embedding names 'umap'"),
         (TABLE.to_csv().replace("T cell", "T, cell"), "5 values under 4"),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_bad_tables(counts, tmp_path, text, message):
     with pytest.raises(InputError, match=f"Sample 'S1'.*{message}"):

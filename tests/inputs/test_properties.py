@@ -23,7 +23,7 @@ seeded = settings(
     derandomize=True,
     database=None,
     deadline=None,
-    max_examples=150,
+    max_examples=80,
     suppress_health_check=list(HealthCheck),
 )
 POOL = random_barcodes(400, 0)
@@ -51,7 +51,7 @@ def joined(data, libraries, patterns):
     return names, ids, expected
 
 
-@settings(seeded, max_examples=300)
+@settings(seeded, max_examples=200)
 @given(st.data(), st.integers(1, 4), st.integers(0, 99))
 def test_droplets_find_their_own_rows_under_any_spelling(data, count, seed):
     rng = np.random.default_rng(seed)

@@ -150,6 +150,8 @@ def _join(ids: pd.DataFrame, table: pd.DataFrame, cells: Cells) -> tuple[object,
         likely, possible = _id_columns(ids[own], spelling)
         for name in likely + possible:
             filled = np.flatnonzero(own & (ids[name] != ""))
+            if not len(filled):
+                continue
             listed = ids[name].iloc[filled].tolist()
             beside = _samples_beside(spelling, listed, table.iloc[filled], cells)
             try:

@@ -202,6 +202,8 @@ def _select(
     own = cells_of(name, design) if rows else None
     if own is None and settings.sample is not False:
         own = next((table.listed for table in tables if table.shared), None)
+    if own is None and rows > 1:  # each row may have a table of its own cells
+        own = next((table.listed for table in tables if not table.listed.all()), None)
     if own is None and rows > 1:
         raise InputError(
             f"the same counts are in {rows} rows of the sheet, and no column says which cells are "

@@ -14,7 +14,8 @@ from flowmap_pipeline.stages.preprocess.samples import SampleCounts
 NUMBER = re.compile(r"(?i)(cluster|leiden|louvain|[cgx])?[\W_]*\d+([\W_]\d+)*")
 FEWEST_CELLS = 10
 # The share of cells whose cluster is another in some sample. One source is seldom made in parts.
-MOST_MISPLACED, MOST_IN_ONE_SOURCE = 0.02, 0.5
+MOST_MISPLACED, MOST_IN_ONE_SOURCE = 0.02, 0.2
+BEYOND_NOISE = 8  # squared distance between two centres, over what sampling alone would give
 
 
 def why_labels_differ(
@@ -42,7 +43,9 @@ def why_labels_differ(
     separate = len(sources) > 1 or "" in sources
     if not any(numbers) or (named and not separate):
         return ""
-    if misplaced(obs, points) <= (MOST_MISPLACED if separate else MOST_IN_ONE_SOURCE):
+    if misplaced(obs, points, doubting=separate) <= (
+        MOST_MISPLACED if separate else MOST_IN_ONE_SOURCE
+    ):
         return ""
     return (
         f"The numbers in '{labelled[0].record['labels']}' stand for different cells in different "
@@ -50,8 +53,11 @@ def why_labels_differ(
     )
 
 
-def misplaced(obs: pd.DataFrame, points: np.ndarray) -> float:
-    """The share of cells whose cluster lies at another in the sample with most of its label."""
+def misplaced(obs: pd.DataFrame, points: np.ndarray, *, doubting: bool) -> float:
+    """The share of cells whose cluster lies at another in the sample with most of its label.
+
+    If `doubting`, so does a cluster that is no different from any other.
+    """
     groups = pd.DataFrame(points, obs.index).groupby(
         [obs["sample"], obs["clusters"]], observed=True
     )
@@ -67,9 +73,11 @@ def misplaced(obs: pd.DataFrame, points: np.ndarray) -> float:
         # Over three quarters of the way to another cluster. A shift of the whole sample adds
         # about as much to each squared distance, and cancels.
         excess = distances[:, [landmarks.index.get_loc(label)]] - distances
-        elsewhere = (excess > apart / 2).any(axis=1)
-        if len(landmarks) == 1:  # with nothing to mistake it for, it has to be the same cloud
-            elsewhere = distances[:, 0] > spreads[home]
+        noise = spreads[home[0]][landmarks.index] / sizes[home[0]][landmarks.index]
+        distinct = apart > BEYOND_NOISE * (noise + noise[label]).to_numpy()
+        elsewhere = ((excess > apart / 2) & distinct).any(axis=1) | (
+            doubting and not distinct.any()
+        )
         wrong += own[elsewhere].sum()
         compared += own.sum()
     return wrong / max(1, compared)

@@ -64,7 +64,7 @@ def read_samples(imports: Steps, rows: Sequence[dict[str, str]]) -> list[SampleC
             "To analyse them too, give the row another name.",
             *(rows[0]["sample"], others),
         )
-    for role in DESIGN:
+    for role in ("sample", *DESIGN):
         if 0 < len(lacking := [s.name for s in samples if role not in s.row]) < len(samples):
             raise InputError(
                 f"Some samples' cells have a {role}, but those of {', '.join(lacking)} have none. "
