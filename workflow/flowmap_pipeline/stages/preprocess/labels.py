@@ -65,6 +65,8 @@ def misplaced(obs: pd.DataFrame, points: np.ndarray, *, doubting: bool) -> float
     sizes = sizes[sizes >= FEWEST_CELLS]
     centres, wrong, compared = groups.mean().loc[sizes.index], 0, 0
     spreads = groups.var().sum(axis=1)
+    # A clustering numbers its clusters by size. Every part of a joint one seldom has that order.
+    by_size = all(x.is_monotonic_decreasing for _, x in sizes.groupby("sample", observed=True))
     for label, own in sizes.groupby("clusters", observed=True):
         home = own.idxmax()
         own, landmarks = own.drop(home), centres.loc[home[0]]
@@ -78,6 +80,10 @@ def misplaced(obs: pd.DataFrame, points: np.ndarray, *, doubting: bool) -> float
         elsewhere = ((excess > apart / 2) & distinct).any(axis=1) | (
             doubting and not distinct.any()
         )
+        far = (distances[:, landmarks.index.get_loc(label)] > spreads[home]) & doubting
+        if len(landmarks) == 1:  # with nothing to mistake it for, it has to be the same cloud
+            elsewhere = far
+        elsewhere |= far & by_size
         wrong += own[elsewhere].sum()
         compared += own.sum()
     return wrong / max(1, compared)
