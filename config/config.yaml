@@ -1,7 +1,7 @@
 # The defaults, which `make settings` writes from flowmap_pipeline/settings/model.py.
 # Your own file (--configfile) needs only the keys that you change.
 
-samples: null # the sample sheet; null runs the simulated toy cohort
+samples: null # the sample sheet, or one file or folder of counts; null runs the simulated toy cohort
 outdir: results
 seed: 0
 
@@ -16,7 +16,13 @@ input:
   sample: null # column that splits a merged file; false pools its cells
   condition: null # column of conditions; false ignores the cells' own
   donor: null # column of donors; false ignores the cells' own
+  time: null # column of times of sampling; false ignores the cells' own
   batch: null # column of batches to correct for; never looked for
+  only_listed: false # analyse only the cells that the metadata tables list
+  spliced: null # the layer of spliced counts, or X
+  unspliced: null # the layer of unspliced counts
+  suspension: null # cell or nucleus, for samples whose row does not say
+  annotation: null # the GTF file, for samples that are Cell Ranger's output
 
 # A null threshold is set from each sample's own cells.
 cells:

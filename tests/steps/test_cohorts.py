@@ -23,6 +23,7 @@ def with_ids(adata, version):
 def test_genes_are_matched_by_id_in_any_order_and_never_filled_in(tmp_path):
     first, second = with_ids(simulated(), 1), with_ids(simulated(), 2)
     second = second[:, np.random.default_rng(0).permutation(200)[:180]].copy()
+    second.layers["unspliced"] *= 2  # or it would be refused as a copy
     absent = set(first.var_names) - set(second.var_names)
     second.var_names = "renamed_" + second.var_names
     analysis = Analysis(tmp_path, {"a": first, "b": second})
@@ -34,7 +35,7 @@ def test_genes_are_matched_by_id_in_any_order_and_never_filled_in(tmp_path):
 
 
 def test_a_sample_with_only_ids_matches_one_with_ids_and_symbols(tmp_path):
-    named, bare = with_ids(simulated(), 1), simulated()
+    named, bare = with_ids(simulated(), 1), simulated(seed=1)
     bare.var_names = named.var["gene_ids"].to_numpy()
     assert Analysis(tmp_path, {"a": bare, "b": named}).data.var.index[0] == "gene0"
 

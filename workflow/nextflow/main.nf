@@ -2,6 +2,7 @@
 // and dependencies from the Snakemake rules, so this file only names the steps, in running order.
 
 include { step as simulate_toy } from './step.nf'
+include { step as count_reads } from './step.nf'
 include { step as import_sample } from './step.nf'
 include { step as preprocess } from './step.nf'
 include { step as estimate_velocity } from './step.nf'
@@ -32,6 +33,7 @@ workflow {
     def done = channel.empty()
 
     done = done.mix(simulate_toy(ready('simulate_toy', jobs, done)).folder)
+    done = done.mix(count_reads(ready('count_reads', jobs, done)).folder)
     done = done.mix(import_sample(ready('import_sample', jobs, done)).folder)
     done = done.mix(preprocess(ready('preprocess', jobs, done)).folder)
     done = done.mix(estimate_velocity(ready('estimate_velocity', jobs, done)).folder)

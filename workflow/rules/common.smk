@@ -22,6 +22,7 @@ from flowmap_pipeline.runner.optional import Optional
 from flowmap_pipeline.runner.resources import Scaled as scaled
 from flowmap_pipeline.runner.resources import most_threads
 from flowmap_pipeline.runner.run import Run
+from flowmap_pipeline.settings.reading import as_typed
 from flowmap_pipeline.stages import ANALYSIS, GEOMETRY, STAGES, in_use
 
 
@@ -35,7 +36,7 @@ def without_traceback():
 
 STARTED = time.time()
 with without_traceback():
-    RUN = Run(config)
+    RUN = Run(as_typed(config, workflow.configfiles, workflow.config_settings.config_args or []))
 
 SAMPLE = RUN.outdir / "samples/{sample}"
 COHORT = RUN.outdir / "cohorts/{cohort}"

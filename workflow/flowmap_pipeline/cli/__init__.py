@@ -64,7 +64,7 @@ def build_parser() -> argparse.ArgumentParser:
 
     parsers[init].add_argument("folder", type=Path, nargs="?", default=Path(), help="default: here")
     for command in (check, run, plan):
-        parsers[command].add_argument("--samples", metavar="SHEET", help="TSV, CSV or xlsx")
+        parsers[command].add_argument("--samples", metavar="SHEET", help="a sheet, or counts")
     for command in (demo, run, plan):
         add = parsers[command].add_argument
         add("--outdir", metavar="DIR", help="the folder for the results")

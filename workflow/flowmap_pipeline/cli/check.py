@@ -25,7 +25,10 @@ def check(options: Namespace) -> None:
         print(f"Cohort {cohort}")
         for sample in samples:
             print(describe_row(sample), flush=True)
-            if options.all or (n_read < MOST_SAMPLES and bytes_read < MOST_BYTES):
+            if sample.name in study.library_of:
+                print(f"    its reads will be counted with {study.annotation}")
+                n_read += 1
+            elif options.all or (n_read < MOST_SAMPLES and bytes_read < MOST_BYTES):
                 n_read += 1
                 bytes_read += sum(Path(path).stat().st_size for path in study.sources(sample.name))
                 try:
@@ -58,6 +61,7 @@ def describe_counts(sample: Sample, settings: Input) -> str:
         suspension=sample.suspension,
         settings=settings,
         fixed=list(sample.design),
+        rows=sample.rows,
     )
     record = Key.IMPORT.of(adata)
     facts = [f"{adata.n_obs:,} cells x {adata.n_vars:,} genes"]

@@ -24,7 +24,7 @@ def analyse(
     settings: Given = None,
     *,
     target: Literal["all", "geometry"] = "all",
-    suspension: Literal["cell", "nucleus"] = "cell",
+    suspension: Literal["cell", "nucleus"] | None = None,
     progress: bool = True,
     **sections: Any,
 ) -> AnnData:
@@ -42,7 +42,7 @@ def analyse(
     """
     if not isinstance(adata, AnnData):
         raise TypeError(f"analyse takes an AnnData, not a {type(adata).__name__}. Read it first.")
-    if target not in ("all", "geometry") or suspension not in ("cell", "nucleus"):
+    if target not in ("all", "geometry") or suspension not in ("cell", "nucleus", None):
         raise ValueError('target must be "all" or "geometry", and suspension "cell" or "nucleus"')
     chosen = chosen_settings(settings, sections)
     first, *stages = in_use(ANALYSIS + GEOMETRY * (target == "geometry"), chosen)

@@ -9,19 +9,27 @@ from flowmap_pipeline.runner.places import CORE, PACKAGE, ROOT
 
 # Only stages that draw may import these, which a test holds them to.
 PRESENTATION = (CORE / "plots", PACKAGE / "report")
+# These take hours, and their results depend on no other module of ours.
+SELF_CONTAINED = ("count_reads",)
 
 
 def script_command(name: str, *, draws: bool, in_conda: bool) -> list[str]:
     # -I keeps PYTHONPATH and the packages in the user's home out of a rule's environment.
     python = ["python", "-I"] if in_conda else [own_python(), "-P"]
     files = [PACKAGE / "runner/launch.py", CORE, ROOT / "scripts" / f"{name}.py"]
-    return ["env", f"FLOWMAP_CODE={digest(draws)}", *python, *map(str, files)]
+    code = own_digest(name) if name in SELF_CONTAINED else digest(draws)
+    return ["env", f"FLOWMAP_CODE={code}", *python, *map(str, files)]
 
 
 def own_python() -> str:
     """This Python under one name however it was started, since a changed command reruns a job."""
     plain = Path(sys.executable).with_name("python")
     return str(plain) if plain.exists() and plain.samefile(sys.executable) else sys.executable
+
+
+def own_digest(name: str) -> str:
+    files = (ROOT / "scripts" / f"{name}.py", PACKAGE / "stages" / f"{name}.py")
+    return hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()[:16]
 
 
 @cache

@@ -35,6 +35,8 @@ def failures(run: Run, since: float) -> str:
     """The messages of the jobs that have failed since that time, and the cohorts they hold up."""
     owners = {run.outdir / "cohorts" / name: name for name in run.cohorts}
     owners |= {run.outdir / "samples" / name: sample.cohort for name, sample in run.samples.items()}
+    for name in run.library_of:
+        owners[run.counted(name).parent] = run.samples[name].cohort
     lines, unfinished = [], set()
     for folder, cohort in owners.items():
         for note in sorted(folder.glob(f"logs/*{ERROR_SUFFIX}")):

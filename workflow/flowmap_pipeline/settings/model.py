@@ -99,7 +99,20 @@ class Input(Section):
     sample: Column = setting(None, "column that splits a merged file; false pools its cells", NAME)
     condition: Column = setting(None, "column of conditions; false ignores the cells' own", NAME)
     donor: Column = setting(None, "column of donors; false ignores the cells' own", NAME)
+    time: Column = setting(None, "column of times of sampling; false ignores the cells' own", NAME)
     batch: str | None = setting(None, "column of batches to correct for; never looked for", NAME)
+    only_listed: bool = setting(False, "analyse only the cells that the metadata tables list")
+    spliced: str | None = setting(None, "the layer of spliced counts, or X", NAME)
+    unspliced: str | None = setting(None, "the layer of unspliced counts", NAME)
+    suspension: Literal["cell", "nucleus"] | None = setting(
+        None, "cell or nucleus, for samples whose row does not say"
+    )
+    annotation: str | None = setting(
+        None,
+        "the GTF file, for samples that are Cell Ranger's output",
+        "Give the path of a GTF file, or null.",
+        min_length=1,
+    )
 
 
 class Cells(Section):
@@ -205,7 +218,7 @@ class Settings(Section):
 
     samples: str | None = setting(
         None,
-        "the sample sheet; null runs the simulated toy cohort",
+        "the sample sheet, or one file or folder of counts; null runs the simulated toy cohort",
         "Give the path of the sample sheet, or null for the toy cohort.",
         min_length=1,
     )

@@ -116,6 +116,7 @@ ANALYSIS = [
 ]
 PRESENTATION = [
     Stage("simulate_toy", ["seed"]),
+    Stage("count_reads"),
     Stage(
         "assemble",
         reads=[key for stage in ANALYSIS[1:] for key in stage.adds],

@@ -45,7 +45,8 @@ def assemble(data: Steps, out: Path) -> None:
 
 def cell_table(data: Steps) -> pd.DataFrame:
     obs = data.obs
-    columns = obs.filter(["sample", "barcode", "condition", "clusters"]).to_dict("series")
+    columns = {"cell": obs.index.to_series()}
+    columns |= obs.filter(["sample", "barcode", "condition", "clusters"]).to_dict("series")
     for key in (Key.EMBEDDING, Key.ARROWS, Key.CELL_ARROWS):
         for axis, values in enumerate(data[key].T, 1):
             columns[f"{key.entry.removeprefix('X_')}_{axis}"] = values
