@@ -19,10 +19,11 @@ from flowmap_pipeline.runner.optional import Optional
 from flowmap_pipeline.runner.resources import Scaled as scaled
 from flowmap_pipeline.runner.resources import most_threads
 from flowmap_pipeline.runner.run import Run
+from flowmap_pipeline.settings.reading import as_typed
 from flowmap_pipeline.stages import ANALYSIS, GEOMETRY, STAGES, in_use
 
 try:
-    RUN = Run(config)
+    RUN = Run(as_typed(config, workflow.configfiles, workflow.config_settings.config_args or []))
 except InputError as error:
     sys.exit(f"Error: {error}")
 Supervisor(workflow, RUN)

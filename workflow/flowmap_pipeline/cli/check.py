@@ -33,7 +33,10 @@ def check(options: Namespace) -> None:
         survey = Survey(study.settings)
         for sample in samples:
             print(describe_row(sample), flush=True)
-            if options.all or (n_read < MOST_SAMPLES and bytes_read < MOST_BYTES):
+            if sample.name in study.library_of:
+                print(f"    its reads will be counted with {study.annotation}")
+                n_read += 1
+            elif options.all or (n_read < MOST_SAMPLES and bytes_read < MOST_BYTES):
                 n_read += 1
                 bytes_read += sum(Path(path).stat().st_size for path in study.sources(sample.name))
                 try:

@@ -35,6 +35,7 @@ class Survey:
             suspension=sample.suspension,
             settings=self.settings.input,
             fixed=list(sample.design),
+            rows=sample.rows,
         )
         parts = read_samples(Steps(adata), [{"sample": sample.name, **sample.design}])
         filters = self.settings.cells.model_copy(update={"detect_doublets": False})  # it is slow

@@ -10,7 +10,6 @@ from tempfile import TemporaryFile
 from typing import Any
 
 import h5py
-import hdf5plugin  # noqa: F401 (adds the Blosc and Zstandard filters to h5py)
 import numpy as np
 import pandas as pd
 from scipy import sparse
@@ -18,6 +17,9 @@ from scipy import sparse
 from flowmap_pipeline.errors import InputError
 
 BLOCK_VALUES = 2**23
+MOST_CELLS = 2_000_000
+# No real array of this size shrinks by this factor: gzip's limit is about 1,000.
+LARGE_BYTES, MOST_COMPRESSION = 2**28, 5000
 
 
 @dataclass
@@ -26,7 +28,8 @@ class Source:
 
     A layer's loader returns a sparse matrix or a dense array that may still be on disk, with
     genes along the rows if `genes_first`. `barcodes` may be bytes, since a raw matrix has
-    millions and few are kept. `called` marks the barcodes that the tool took for cells.
+    millions and few are kept. `called` marks the barcodes that the tool took for cells, `libraries`
+    numbers each barcode's library, and `other_ids` is a second spelling that a table may use.
     """
 
     format: str
@@ -38,6 +41,15 @@ class Source:
     obsm: Mapping[str, Callable[[], Any]] = field(default_factory=dict)
     palettes: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     called: np.ndarray | None = None
+    libraries: np.ndarray | None = None
+    other_ids: np.ndarray | None = None
+    is_plate: bool = False
+
+    def coordinates(self, name: str) -> np.ndarray:
+        """An entry of obsm, with a row for each barcode."""
+        stored = self.obsm[name]()
+        values = np.asarray(stored.toarray() if sparse.issparse(stored) else stored, dtype=float)
+        return values.reshape(len(self.barcodes), -1)
 
     def counts(self, name: str) -> sparse.csr_matrix:
         """A layer as canonical float32 CSR, cells by genes."""
@@ -63,7 +75,33 @@ class Source:
                 f"{len(self.barcodes)} barcodes and {len(self.var)} genes are listed. "
                 "Use complete files from one run of the tool."
             )
-        return stored
+        if not sparse.issparse(stored):
+            require_few_cells(len(self.barcodes))
+        return held(stored)
+
+
+def require_few_cells(cells: int) -> None:
+    """A dense matrix has to be read in full, however few of its barcodes are cells."""
+    if cells > MOST_CELLS:
+        raise InputError(
+            f"a dense matrix of {cells:,} cells is declared, and the limit is {MOST_CELLS:,}. The "
+            "file may be damaged. If it is not, remove the empty droplets or split it."
+        )
+
+
+def held(node: Any) -> Any:
+    """`node`, unless it declares an array far larger than its file holds."""
+    if isinstance(node, h5py.Group):
+        for child in node.values():
+            held(child)
+    elif isinstance(node, h5py.Dataset) and node.nbytes > LARGE_BYTES:
+        stored = node.id.get_storage_size()
+        if node.nbytes > MOST_COMPRESSION * stored:
+            raise InputError(
+                f"{node.name} declares {' x '.join(f'{n:,}' for n in node.shape)} values, but the "
+                f"file holds {stored:,} bytes of them. It is damaged or unfinished: write it again."
+            )
+    return node
 
 
 def _sparsify(stored: Any) -> sparse.csr_matrix:
@@ -96,6 +134,9 @@ def decoded(values: np.ndarray) -> np.ndarray:
 @contextmanager
 def open_hdf5(path: Path) -> Iterator[h5py.File]:
     """Open read-only and without a lock, which fails on network and read-only file systems."""
+    # It adds the Blosc and Zstandard filters to h5py. Only the environment of import has it.
+    import hdf5plugin  # noqa: F401
+
     if path.suffix.lower() != ".gz":
         with h5py.File(path, "r", locking=False) as file:
             yield file

@@ -28,7 +28,7 @@ def analyse(
     settings: Given = None,
     *,
     target: Target | Sequence[Target] = "all",
-    suspension: Literal["cell", "nucleus"] = "cell",
+    suspension: Literal["cell", "nucleus"] | None = None,
     progress: bool = True,
     **sections: Any,
 ) -> AnnData:
@@ -50,7 +50,7 @@ def analyse(
     targets = set(as_list(target))
     if not targets <= {"all", *TARGETS}:
         raise ValueError(f'target must be "all", "geometry" or "robustness", not {target!r}')
-    if suspension not in ("cell", "nucleus"):
+    if suspension not in ("cell", "nucleus", None):
         raise ValueError(f'suspension must be "cell" or "nucleus", not {suspension!r}')
     chosen = chosen_settings(settings, sections)
     optional = [stage for name in TARGETS if name in targets for stage in TARGETS[name]]

@@ -23,6 +23,7 @@ from flowmap_pipeline.runner.lock import STATE
 FINISHED = re.compile(r" INFO \S* ?Finished in ")
 WARNING = re.compile(r"(?m)^\S+ \S+ WARNING flowmap_pipeline\S*: (.*)")
 UNRECORDED = "there is no record of how some of them were made"
+KINDS = ("cohorts", "samples", "libraries")
 SLACK_SECONDS = 600  # by which a cluster can touch a job's outputs after its log
 
 
@@ -67,8 +68,8 @@ class Ledger:
     def __init__(self, outdir: Path) -> None:
         self.outdir, self.hashes = outdir, InputHashes(outdir / STATE / "hashes.json")
         self.records: dict[str, Record] = {}
-        for pattern in ("samples/*/records/[!.]*.json", "cohorts/*/records/[!.]*.json"):
-            for path in outdir.glob(pattern):
+        for kind in KINDS:
+            for path in outdir.glob(f"{kind}/*/records/[!.]*.json"):
                 with suppress(TypeError):  # a damaged record is no record
                     self.records[self.relative(path)] = Record(**read_json(path))
 

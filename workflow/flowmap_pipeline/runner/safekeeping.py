@@ -30,15 +30,16 @@ def refuse_outputs_as_inputs(run: Run, is_output: Callable[[Path], bool]) -> Non
 
 
 def user_files(run: Run) -> list[Path]:
-    named = [run.sheet, run.settings.geometry.new_cells]
+    named = [run.sheet, run.settings.geometry.new_cells, run.annotation]
     for sample in [] if run.is_toy else run.samples.values():
-        named += [sample.path, sample.metadata, *source_files(sample.path)]
+        named += [sample.path, *sample.metadata, *source_files(sample.path)]
     return [Path(path).expanduser() for path in named if path]
 
 
 def own_folders(run: Run) -> dict[Path, str]:
-    """The folder of each sample and cohort in the sheet, and the cohort that it serves."""
+    """The folder of each sample, library and cohort in the sheet, and the cohort that it serves."""
     found = {run.outdir / "cohorts" / name: name for name in run.cohorts}
+    found |= {run.counted(name).parent: run.samples[name].cohort for name in run.library_of}
     return found | {run.outdir / "samples" / name: s.cohort for name, s in run.samples.items()}
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from flowmap_core.result import Table, Verdict, upstream_first
 from flowmap_pipeline.runner.job import CRASHED, DISK_FULL, ERROR_SUFFIX, KILLED, explain, remove
-from flowmap_pipeline.runner.records import Ledger, Task, read_log
+from flowmap_pipeline.runner.records import KINDS, Ledger, Task, read_log
 from flowmap_pipeline.runner.run import Run
 from flowmap_pipeline.runner.safekeeping import Safekeeping, own_folders
 from flowmap_pipeline.words import counted, itemised, listed
@@ -32,9 +32,7 @@ def tidying(run: Run, safekeeping: Safekeeping, removed: list[Path]) -> list[str
         lines.append(f"Files that may be yours were moved to {safekeeping.kept}: {names}.")
     if names := listed(dict.fromkeys(p.name for p in removed if "steps" not in p.parts[-3:]), 4):
         lines.append(f"These came from results that were redone, and were removed: {names}.")
-    found = [
-        logs.parent for kind in ("cohorts", "samples") for logs in run.outdir.glob(f"{kind}/*/logs")
-    ]
+    found = [logs.parent for kind in KINDS for logs in run.outdir.glob(f"{kind}/*/logs")]
     if names := listed((str(folder) for folder in sorted(found) if folder not in own), 4):
         lines.append(f"These are from an earlier sheet, and were left as they are: {names}.")
     return lines
