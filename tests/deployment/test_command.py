@@ -74,7 +74,8 @@ def test_settings_are_layered_and_other_options_reach_snakemake(tmp_path):
 def test_check_knows_the_labels_and_genes_and_is_not_content_after_a_warning(tmp_path):
     write_sheet(tmp_path / "sheet.tsv", ("a", write_sample(tmp_path / "a.h5ad"), "all"))
     command = ["check", "--samples", "sheet.tsv", "--config"]
-    assert "No faults found" in flowmap(tmp_path, *command, "geometry.paths=[[cell1, Late A]]")
+    known = ["geometry.paths=[[cell1, Late A]]", "cells.max_mito_share=1"]
+    assert "No faults found" in flowmap(tmp_path, *command, *known)
     printed = flowmap(
         tmp_path, *command, "geometry.fates=[Late a]", "genes.keep=[Ins2]", succeeds=False
     )

@@ -11,7 +11,7 @@ from flowmap_pipeline.inputs.gene_lists import match_genes
 from flowmap_pipeline.inputs.sheet import Sample
 from flowmap_pipeline.settings.model import Settings
 from flowmap_pipeline.stages.import_sample import import_sample
-from flowmap_pipeline.stages.preprocess.cells import judge_cells, labels, measure_cells
+from flowmap_pipeline.stages.preprocess.cells import judge_samples, labels
 from flowmap_pipeline.stages.preprocess.samples import read_samples
 from flowmap_pipeline.store.reading import Steps
 from flowmap_pipeline.words import listed
@@ -39,8 +39,8 @@ class Survey:
         )
         parts = read_samples(Steps(adata), [{"sample": sample.name, **sample.design}])
         filters = self.settings.cells.model_copy(update={"detect_doublets": False})  # it is slow
+        judge_samples(parts, filters, self.settings.seed, 1)
         for part in parts:
-            judge_cells(part, measure_cells(part, 1), filters, self.settings.seed)
             self.labels |= set(labels(part))
             self.cells |= {*part.obs.index, *(f"{part.name}:" + part.obs.index)}
         self.genes.append(adata.var)
