@@ -4,7 +4,7 @@ from pathlib import Path
 
 from flowmap_pipeline.runner.job import Json, Output, run
 from flowmap_pipeline.runner.stages import on_files
-from flowmap_pipeline.stages.compare_conditions import compare_conditions
+from flowmap_pipeline.stages.compare_conditions.stage import compare_conditions
 
 
 def main(steps: list[Path], settings: Json, out: Output, tables: list[Output]) -> None:

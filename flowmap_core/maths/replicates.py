@@ -5,38 +5,35 @@ from scipy import special
 
 from flowmap_core.maths.arrays import ratio
 
-MOST_PRIOR_FREEDOM = 5.0  # a dozen clusters cannot show that their variances are more alike
+MOST_PRIOR_FREEDOM = (5.0, 50.0)  # a dozen clusters cannot show that their variances are more alike
+MANY_TESTS = 500  # from here on the second limit holds, and the prior follows a trend
 ODD_DISTANCE = 2.0
 
 
-def moderated_p_values(
-    difference: np.ndarray, variance: np.ndarray, floor: np.ndarray, freedom: np.ndarray
-) -> np.ndarray:
-    """A p-value for each of m differences between d-dimensional flows.
+def moderated(
+    variance: np.ndarray, expected: np.ndarray, freedom: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Shrink m variances by Smyth's (2004) empirical Bayes method; also returns their new freedom.
 
-    Parameters
-    ----------
-    difference, variance
-        (m, d) differences, and their variances as estimated from the replicates.
-    floor
-        (m, d) variances that the sampling of cells alone would give.
-    freedom
-        (m,) degrees of freedom of `variance`.
-
-    Each variance, as a multiple of its floor, is shrunk towards the typical multiple by Smyth's
-    (2004) empirical Bayes method. Each axis gets a t-test, and the best is corrected for d tries.
+    Each `variance` is estimated from replicates, with its degrees of `freedom`. As a multiple of
+    what is `expected` from counting alone, it is drawn towards the typical multiple.
     """
-    freedom = np.broadcast_to(freedom[:, None], difference.shape)
-    multiple = ratio(variance, floor, 1.0).clip(1e-3)
+    many, expected = len(variance) >= MANY_TESTS, expected.clip(1e-12)
+    multiple = (variance / expected).clip(1e-3)
     logs = np.log(multiple) - special.digamma(freedom / 2) + np.log(freedom / 2)
-    excess = logs.var() - special.polygamma(1, freedom / 2).mean()
-    candidates = np.linspace(0.1, MOST_PRIOR_FREEDOM, 100)
+    powers = np.vander(np.log(expected), 3 if many else 1)
+    trend = powers @ np.linalg.lstsq(powers, logs)[0]
+    excess = (logs - trend).var() - special.polygamma(1, freedom / 2).mean()
+    candidates = np.geomspace(0.1, MOST_PRIOR_FREEDOM[many], 100)
     prior = candidates[np.abs(special.polygamma(1, candidates / 2) - excess).argmin()]
     prior = min(prior, freedom.sum() - freedom.max() + 0.1)  # one test has little to borrow
-    typical = np.exp(logs.mean() + special.digamma(prior / 2) - np.log(prior / 2))
-    shrunk = ((prior * typical + freedom * multiple) / (prior + freedom)).clip(1)
-    t = ratio(np.abs(difference), np.sqrt(shrunk * floor))
-    return (2 * special.stdtr(prior + freedom, -t).min(1) * difference.shape[1]).clip(max=1)
+    typical = np.exp(trend + special.digamma(max(prior, 1) / 2) - np.log(max(prior, 1) / 2))
+    return (prior * typical + freedom * multiple) / (prior + freedom) * expected, prior + freedom
+
+
+def p_values(difference: np.ndarray, variance: np.ndarray, freedom: np.ndarray) -> np.ndarray:
+    """Of two-sided t-tests."""
+    return 2 * special.stdtr(freedom, -ratio(np.abs(difference), np.sqrt(variance)))
 
 
 def agreement(

@@ -1,10 +1,9 @@
 rule compare_conditions:
-    """Compare flow between conditions, and between the replicates of each."""
+    """Compare flow, genes and composition between conditions, and flow between replicates."""
     input:
         cells=rules.preprocess.output.step,
-        embedding=rules.embed.output.step,
         velocity=VELOCITY,
-        spline=rules.fit_spline.output.step,
+        refit=rules.refit_velocities.output.step,
     output:
         step=COHORT / "steps/comparison.h5",
         tables=tables("compare_conditions"),
@@ -14,7 +13,7 @@ rule compare_conditions:
         "../../envs/core.yaml"
     threads: 1
     resources:
-        mem_mb=scaled(1500, 0.1),
+        mem_mb=scaled(1500, 5),
         runtime=scaled(10, 0.01),
     params:
         script=script("compare_conditions"),

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from anndata import AnnData
 
+from flowmap_core.maths.groups import conditions
 from flowmap_core.result import SPACES, Key, Table
 from flowmap_pipeline.report.verdict import REVERSAL, SIGNIFICANT, Finding
 from flowmap_pipeline.words import groups, listed
@@ -13,17 +14,53 @@ FEWEST_COUNTS, LEAST_OF_TYPICAL = 1000, 0.5
 LEAST_UNSPLICED, UNSPLICED_FOLD = 0.05, 1.5
 LEAST_KEPT, LEAST_MIXING, LEAST_R2 = 0.5, 0.25, 0.5
 MOST_TOP_TEN, MOST_CELL_CYCLE, LEAST_AGREEMENT = 0.5, 0.25, 0.2
-MOST_OPPOSED, FEWEST_CELLS = 0.1, 30
+MOST_OPPOSED, FEWEST_CELLS, MOST_UNSHARED = 0.1, 30, 0.5
 
 
 def cautions(adata: AnnData) -> list[Finding]:
     normalised = any(record["normalised"] for record in Key.INPUTS.of(adata).values())
     return [
+        *of_time(adata),
         *of_cohort(adata),
+        *of_replicates(adata),
         *of_samples(adata, normalised),
         *of_clusters(adata),
         *of_reversals(adata),
     ]
+
+
+def of_time(adata: AnnData) -> Iterator[Finding]:
+    rows = Table.LINEAGE.of(adata)
+    if "time_agrees" in rows:
+        rows = rows[rows["supported"] & ~rows["time_agrees"].fillna(True)]
+        names = rows.assign(cluster=rows["source"] + " → " + rows["target"])
+        if len(rows):
+            yield Finding(
+                f"Flow runs against time: {groups(names)}.",
+                "The target's cells were collected earlier than the source's. Unless cells are "
+                "known to return, distrust these directions, and check the time column.",
+            )
+
+
+def of_replicates(adata: AnnData) -> Iterator[Finding]:
+    obs = adata.obs
+    unit = "donor" if "donor" in obs else "sample"
+    keys = [conditions(obs), *([obs["time"]] if "time" in obs else [])]
+    counts = obs[unit].groupby(keys, observed=True).nunique().groupby(level=0, observed=True).max()
+    if len(lone := counts.index[counts < 2]):
+        where = f" of {listed(lone)}" if len(lone) < len(counts) else ""
+        each = " at each time" if "time" in obs else " in each condition" * (len(lone) > 1)
+        yield Finding(
+            f"There are no replicates{where}.",
+            f"With one {unit}{each}, nothing shows that another would give the same result. The "
+            "evidence for flow says only that the genes agree with each other.",
+        )
+    notes = Table.CONDITION_COMPARISON.of(adata)["note"]
+    if notes.str.contains("no such cells|same states").mean() > MOST_UNSHARED:
+        yield Finding(
+            "The conditions share few cell states, so most comparisons could not be made.",
+            "If they are the days of a time course, give them as time and not as condition.",
+        )
 
 
 def of_cohort(adata: AnnData) -> Iterator[Finding]:
@@ -72,7 +109,7 @@ def of_samples(adata: AnnData, normalised: bool) -> Iterator[Finding]:
             "The funnel of cells gives the reasons.",
         ),
         (
-            qc["mixing"] < LEAST_MIXING,
+            (qc["mixing"] < LEAST_MIXING) & ("time" not in adata.obs),  # days do lie apart
             "Samples that lie apart from the others",
             "Few of their neighbours are from other samples, through biology or a batch effect.",
         ),
@@ -128,6 +165,6 @@ def of_reversals(adata: AnnData) -> Iterator[Finding]:
     if len(rows):
         yield Finding(
             f"Flow that runs against another condition's may be a stall: {groups(rows)}.",
-            "Steady-state ratios are fitted to the whole cohort, so cells at rest can seem to "
-            "move backwards.",
+            "The ratios of cells at rest are estimated from the whole cohort, so such cells can "
+            "seem to move backwards.",
         )

@@ -9,11 +9,14 @@ from anndata import AnnData
 
 from flowmap_core.result import SPACES, Key, Table
 from flowmap_pipeline.estimators import DEGENERATE
+from flowmap_pipeline.report.verdict import SIGNIFICANT
 
 TEXT, COUNT, SHARE, TWO, THREE = "{}", "{:,.0f}", "{:.0%}", "{:z.2f}", "{:z.3f}"
 MISSING = "\N{EN DASH}"
-LISTED_DRIVERS, LISTED_BORDERS, SECTION_ROWS = 6, 40, 100
+LISTED_DRIVERS, LISTED_BORDERS, LISTED_GENES, SECTION_ROWS = 6, 40, 15, 100
 GROUP = {"cluster": ("Cluster", TEXT), "condition": ("Condition", TEXT)}
+
+CONTRAST = {"cluster": ("Cluster", TEXT), "condition_a": ("A", TEXT), "condition_b": ("B", TEXT)}
 
 
 @dataclass(frozen=True)
@@ -30,8 +33,12 @@ def table(rows: pd.DataFrame, columns: Mapping[str, tuple[str, str]], bar: str =
     """`columns` gives each column's heading and format. Those with nothing in them are left out."""
     text, numeric = {}, []
     for name, (heading, form) in columns.items():
+        if name not in rows:  # in a result of an earlier release, or of a cohort without times
+            continue
         values = (
-            rows[name].map({True: "yes", False: "no"}) if rows[name].dtype == bool else rows[name]
+            rows[name].map({True: "yes", False: "no"})
+            if rows[name].dtype.kind == "b"
+            else rows[name]
         )
         if (values.notna() & (values != "")).any():
             text[heading] = [MISSING if pd.isna(value) else form.format(value) for value in values]
@@ -126,6 +133,7 @@ def of_clusters(adata: AnnData) -> dict[str, Grid]:
         "evidence": ("Evidence", TEXT),
         "statistic": ("Statistic", "{:z.1f}"),
         "effect_size": ("Lag", "{:z.0%}"),
+        "time_agrees": ("Agrees with time", TEXT),
         "remark": ("Leading genes, or why not", TEXT),
     }
     borders["remark"] = borders["genes"].where(borders["supported"], borders["reason"])
@@ -185,18 +193,31 @@ def of_replicates(adata: AnnData) -> dict[str, Grid]:
         replicates=rows["replicates_a"].astype(str) + " + " + rows["replicates_b"].astype(str)
     )
     comparison = {
-        "cluster": ("Cluster", TEXT),
-        "condition_a": ("A", TEXT),
-        "condition_b": ("B", TEXT),
+        **CONTRAST,
         "effect": ("Effect", THREE),
         "q_value": ("q", "{:.2g}"),
         "replicates": ("Replicates", TEXT),
         "speed_a": ("Flow in A", THREE),
         "speed_b": ("Flow in B", THREE),
         "angle": ("Angle", "{:.0f}°"),
+        "stalled": ("Stalled in", TEXT),
+        "overlap": ("Shared states", SHARE),
         "note": ("Note", TEXT),
     }
+    genes = Table.GENE_COMPARISON.get(adata, pd.DataFrame({"q_value": []}))
+    genes = genes[genes["q_value"] < SIGNIFICANT].nsmallest(LISTED_GENES, "q_value")
+    changes = {"effect": ("log2 fold", "{:+.2f}"), "q_value": ("q", "{:.2g}")}
+    composition = {
+        "share_a": ("Share in A", "{:.1%}"),
+        "share_b": ("Share in B", "{:.1%}"),
+        "share_q_value": ("q of share", "{:.2g}"),
+        "shift": ("Shift", "{:+z.1f}"),
+        "shift_q_value": ("q of shift", "{:.2g}"),
+    }
+    shares = Table.COMPOSITION_COMPARISON.get(adata, pd.DataFrame())
     return {
+        "genes": table(genes, {"gene": ("Gene", TEXT)} | CONTRAST | changes),
+        "composition": table(shares, CONTRAST | composition),
         "replicates": table(Table.SAMPLE_AGREEMENT.of(adata).dropna(subset="distance"), agreement),
         "comparison": table(rows, comparison, "effect"),
     }

@@ -9,6 +9,7 @@ from jinja2 import Environment
 from flowmap_core.maths import patches, spline
 from flowmap_core.result import Key
 from flowmap_pipeline.estimators import ESTIMATORS
+from flowmap_pipeline.words import listed
 
 REFERENCES = {
     "scanpy": "Wolf FA, Angerer P, Theis FJ (2018). SCANPY: large-scale single-cell gene "
@@ -28,6 +29,14 @@ REFERENCES = {
     "scvelo": "Bergen V, Lange M, Peidli S, Wolf FA, Theis FJ (2020). Generalizing RNA velocity to "
     "transient cell states through dynamical modeling. Nature Biotechnology 38, 1408-1414. "
     "doi:10.1038/s41587-020-0591-3",
+    "overlap": "Li F, Morgan KL, Zaslavsky AM (2018). Balancing covariates via propensity score "
+    "weighting. Journal of the American Statistical Association 113, 390-400. "
+    "doi:10.1080/01621459.2016.1260466",
+    "moderated": "Smyth GK (2004). Linear models and empirical Bayes methods for assessing "
+    "differential expression in microarray experiments. Statistical Applications in Genetics and "
+    "Molecular Biology 3, Article 3. doi:10.2202/1544-6115.1027",
+    "cellrank": "Lange M, Bergen V, Klein M, et al. (2022). CellRank for directed single-cell fate "
+    "mapping. Nature Methods 19, 159-170. doi:10.1038/s41592-021-01346-6",
     "flowmap": "Hu J. FlowMap (software). github.com/jingyuanhu01/flowmap",
 }
 
@@ -61,8 +70,11 @@ def methods(adata: AnnData, environment: Environment) -> Methods:
         cuts=patches.CUTS,
         cite=cite,
         span=span,
+        listed=listed,
     )
-    return Methods(" ".join(text.split()), [REFERENCES[key] for key in cited], versions)
+    # The numbers are part of the text, since a browser does not copy those of a numbered list.
+    references = [f"[{number}] {REFERENCES[key]}" for key, number in cited.items()]
+    return Methods(" ".join(text.split()), references, versions)
 
 
 def package_versions(by_step: dict[str, dict[str, str]]) -> dict[str, str]:

@@ -1,5 +1,6 @@
 """The verdict in plain words: where there is flow, where it leads, and what differs."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +11,9 @@ from flowmap_core.result import Table, Verdict
 from flowmap_pipeline.words import counted, listed
 
 SIGNIFICANT = 0.05
+Q, PAIR = f"(q\xa0<\xa0{SIGNIFICANT})", ["condition_a", "condition_b"]
+NAMED_GENES = 5
+LEAST_SHIFT = 0.5  # standard deviations; a change in expression alone can give less
 STRENGTH_FOLD, TURN, REVERSAL = 1.5, 30, 120
 WEAK = 1 / 3  # of the other condition's flow; the direction of less than this means little
 
@@ -66,34 +70,71 @@ def upstream_first(stated: pd.DataFrame) -> list[str]:
 
 
 def differences(adata: AnnData) -> list[Finding]:
-    """What differs between each pair of conditions."""
+    """What differs between each pair of conditions: flow, genes, and where the cells are."""
     evidence, findings = Table.CLUSTER_EVIDENCE.of(adata), []
     noise = evidence[~evidence["supported"]]
     unsupported = set(zip(noise["cluster"], noise["condition"], strict=True))
-    pairs = Table.CONDITION_COMPARISON.of(adata).groupby(["condition_a", "condition_b"], sort=False)
-    for (a, b), rows in pairs:
-        tested, title = rows.dropna(subset="q_value"), f"{b} against {a}"
-        found = tested[tested["q_value"] < SIGNIFICANT]
-        if tested.empty:
-            reasons = "; ".join(rows["note"].unique())
-            findings.append(Finding(f"{title}: not tested.", f"Reason: {reasons}."))
-            continue
-        kinds: dict[str, list[str]] = {}
-        for row in found.sort_values("effect", ascending=False).itertuples():
-            kind = change(row, len({(row.cluster, a), (row.cluster, b)} & unsupported))
-            kinds.setdefault(kind, []).append(row.cluster)
-        changes = "; ".join(f"{kind} in {listed(names)}" for kind, names in kinds.items())
-        sentences = [f"In {b} it is {changes}."] if changes else []
-        if found.empty:
-            claim = f"{title}: no difference was found in {counted(len(tested), 'cluster')}."
-            sentences.append("With few replicates, a small difference can be missed.")
-        else:
-            share = f"{len(found)} of {counted(len(tested), 'cluster')}"
-            claim = f"{title}: flow differs in {share} (q\xa0<\xa0{SIGNIFICANT})."
-        if len(tested) < len(rows):
-            sentences.append(f"Not tested: {listed(rows['cluster'].drop(tested.index))}.")
-        findings.append(Finding(claim, " ".join(sentences)))
+    others = {Table.GENE_COMPARISON: of_genes, Table.COMPOSITION_COMPARISON: of_composition}
+    for (a, b), rows in Table.CONDITION_COMPARISON.of(adata).groupby(PAIR, sort=False):
+        findings.append(of_flow(rows, a, b, unsupported))
+        for table, describe in others.items():
+            if (found := table.get(adata)) is not None:  # as in any result from release 0.4.0 on
+                findings += describe(found[(found[PAIR] == [a, b]).all(axis=1)], a, b)
     return findings
+
+
+def of_flow(rows: pd.DataFrame, a: str, b: str, unsupported: set[tuple[str, str]]) -> Finding:
+    tested, title = rows.dropna(subset="q_value"), f"{b} against {a}"
+    found = tested[tested["q_value"] < SIGNIFICANT]
+    if tested.empty:
+        return Finding(f"{title}: not tested.", f"Reason: {'; '.join(rows['note'].unique())}.")
+    kinds: dict[str, list[str]] = {}
+    for row in found.sort_values("effect", ascending=False).itertuples():
+        kind = change(row, len({(row.cluster, a), (row.cluster, b)} & unsupported))
+        if stalled := getattr(row, "stalled", ""):
+            kind = "stalled" if stalled == b else f"moving, where {a} is at rest,"
+        kinds.setdefault(kind, []).append(row.cluster)
+    changes = "; ".join(f"{kind} in {listed(names)}" for kind, names in kinds.items())
+    sentences = [f"In {b} it is {changes}."] if changes else []
+    if found.empty:
+        claim = f"{title}: no difference in flow was found in {counted(len(tested), 'cluster')}."
+        sentences.append("With few replicates, a small difference can be missed.")
+    else:
+        claim = f"{title}: flow differs in {len(found)} of {counted(len(tested), 'cluster')} {Q}."
+    for note, names in rows["cluster"].drop(tested.index).groupby(rows["note"], sort=False):
+        sentences.append(f"Not tested in {listed(names)}: {note}.")
+    return Finding(claim, " ".join(sentences))
+
+
+def of_genes(rows: pd.DataFrame, a: str, b: str) -> Iterator[Finding]:
+    found = rows[rows["q_value"] < SIGNIFICANT]
+    if len(found):
+        genes, counts = found["gene"].unique(), found["cluster"].astype(str).value_counts()
+        where = listed(f"{cluster} ({count:,})" for cluster, count in counts.items())
+        yield Finding(
+            f"{b} against {a}: velocity differs for {counted(len(genes), 'gene')} {Q}.",
+            f"The evidence is strongest for {listed(genes[:NAMED_GENES])}. By cluster: {where}.",
+        )
+
+
+def of_composition(rows: pd.DataFrame, a: str, b: str) -> Iterator[Finding]:
+    share = (rows["share_b"] - rows["share_a"]).where(rows["share_q_value"] < SIGNIFICANT)
+    shift = rows["shift"].where(rows["shift_q_value"] < SIGNIFICANT)
+    kinds = {
+        "a larger share of the cells is in": share > 0,
+        "a smaller share is in": share < 0,
+        "cells sit further along the flow in": shift > LEAST_SHIFT,
+        "cells sit further back in": shift < -LEAST_SHIFT,
+    }
+    parts = [
+        f"{kind} {listed(rows['cluster'][held])}" for kind, held in kinds.items() if held.any()
+    ]
+    if parts:
+        yield Finding(
+            f"{b} against {a}: the cells are in different states {Q}.",
+            f"In {b}, {'; '.join(parts)}. That is a change in composition, and says nothing of "
+            "the flow at any one state.",
+        )
 
 
 def change(row: Any, unsupported: int = 0) -> str:

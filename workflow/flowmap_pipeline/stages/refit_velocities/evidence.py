@@ -35,7 +35,7 @@ class Measures:
     push_within, push_across
         How far each gene shows the lag that the flow there calls for.
     change
-        Each gene's mean change along the flow in a group.
+        Each gene's mean change in log level along the flow in a group.
     lag, cosine
         The size of each group's flow, and how squarely the flow meets each border.
     """

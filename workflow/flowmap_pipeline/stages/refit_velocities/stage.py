@@ -25,6 +25,7 @@ from flowmap_pipeline.stages.refit_velocities.evidence import (
     Measures,
     weigh_evidence,
 )
+from flowmap_pipeline.stages.refit_velocities.timing import against_time
 from flowmap_pipeline.store.reading import Steps
 from flowmap_pipeline.store.writing import Step
 
@@ -66,7 +67,9 @@ def refit_velocities(data: Steps, step: Step, *, refit: bool) -> None:
     evidence, transitions = weigh_evidence(groups, borders, measures, fewest, drawn)
     counts = evidence["supported"].sum(), len(groups), transitions["supported"].sum()
     logger.info("Flow is supported in %d of %d groups, with %d transitions", *counts)
-    step[Table.CLUSTER_EVIDENCE] = evidence
+    if "time" in data.obs:
+        transitions = against_time(transitions, data.obs)
+    step[Table.CLUSTER_EVIDENCE], step[Key.GROUP_FLOWS] = evidence, measures.change
     step[Key.EVIDENCE_LIMITS] = {"least_statistic": LEAST_WITHIN, "least_at_border": LEAST_ACROSS}
     step[Key.SUPPORTED] = evidence["supported"].to_numpy()[group]
     name_drivers(step, data.var, evidence, transitions, measures)
@@ -148,7 +151,7 @@ def measure(
         push = lineage.gene_support(x, y, flow, share, links)
         found.push_within[own] = members @ push
         found.push_across[mine] = borders.both @ push * np.abs(across)
-        found.change[own] = members @ flow
+        found.change[own] = members @ flow / scale
     return velocities, sides, found
 
 
