@@ -24,10 +24,11 @@ def moderated(
     powers = np.vander(np.log(expected), 3 if many else 1)
     trend = powers @ np.linalg.lstsq(powers, logs)[0]
     excess = (logs - trend).var() - special.polygamma(1, freedom / 2).mean()
-    candidates = np.geomspace(0.1, MOST_PRIOR_FREEDOM[many], 100)
+    candidates = np.geomspace(1, MOST_PRIOR_FREEDOM[1], 100)
     prior = candidates[np.abs(special.polygamma(1, candidates / 2) - excess).argmin()]
-    prior = min(prior, freedom.sum() - freedom.max() + 0.1)  # one test has little to borrow
-    typical = np.exp(trend + special.digamma(max(prior, 1) / 2) - np.log(max(prior, 1) / 2))
+    typical = np.exp(trend + special.digamma(prior / 2) - np.log(prior / 2))
+    others = freedom.sum() - freedom.max()  # one test has nothing to borrow
+    prior = min(prior, MOST_PRIOR_FREEDOM[many], others)
     return (prior * typical + freedom * multiple) / (prior + freedom) * expected, prior + freedom
 
 

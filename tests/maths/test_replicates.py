@@ -2,24 +2,36 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from flowmap_core.maths.replicates import agreement, moderated_p_values
+from flowmap_core.maths import replicates
+from flowmap_core.maths.replicates import agreement
 
 
-def p_values(rng, shift, spread, replicates=4):
+def p_values(rng, shift, spread, count=4):
     """Test 12 clusters whose replicates vary by `spread` times what cell sampling gives."""
-    a, b = rng.normal(size=(2, replicates, 12, 2)) * spread
+    a, b = rng.normal(size=(2, count, 12)) * spread
     b[:, 0] += shift
-    variance = (a.var(0, ddof=1) + b.var(0, ddof=1)) / replicates
-    floor, freedom = np.full((12, 2), 2 / replicates), np.full(12, 2 * replicates - 2)
-    return moderated_p_values(b.mean(0) - a.mean(0), variance, floor, freedom)
+    variance = (a.var(0, ddof=1) + b.var(0, ddof=1)) / count
+    shrunk = replicates.moderated(variance, np.full(12, 2 / count), np.full(12, 2 * count - 2))
+    return replicates.p_values(b.mean(0) - a.mean(0), *shrunk)
 
 
-@pytest.mark.parametrize("replicates", [2, 4])
-@pytest.mark.parametrize("unevenness", [0, 0.7])
-def test_false_positives_stay_near_their_nominal_rate(replicates, unevenness):
+def test_many_variances_follow_their_trend_and_give_uniform_p_values():
     rng = np.random.default_rng(0)
-    spreads = 1 + 2 * unevenness * rng.lognormal(0, unevenness, (300, 12, 1))
-    p = np.array([p_values(rng, 0, spread, replicates) for spread in spreads])
+    expected = rng.lognormal(-2, 1, 5000)
+    true = (expected + 0.1) * 12 / rng.chisquare(12, 5000)
+    variance = true * rng.chisquare(4, 5000) / 4
+    shrunk, freedom = replicates.moderated(variance, expected, np.full(5000, 4))
+    assert freedom[0] == pytest.approx(16, abs=4)
+    p = replicates.p_values(rng.normal(0, np.sqrt(true)), shrunk, freedom)
+    assert stats.kstest(p, "uniform").statistic < 0.025
+
+
+@pytest.mark.parametrize("count", [2, 4])
+@pytest.mark.parametrize("unevenness", [0, 0.7])
+def test_false_positives_stay_near_their_nominal_rate(count, unevenness):
+    rng = np.random.default_rng(0)
+    spreads = 1 + 2 * unevenness * rng.lognormal(0, unevenness, (300, 12))
+    p = np.array([p_values(rng, 0, spread, count) for spread in spreads])
     assert (p < 0.05).mean() < 0.06
     assert np.mean([(stats.false_discovery_control(row) < 0.05).any() for row in p]) < 0.08
 

@@ -25,7 +25,8 @@ def test_the_toys_verdict_is_its_simulated_truth(toy):
     assert leads["Precursor"] == {"Early A", "Early B"}
     assert "Late A" in leads["Early A"]
     assert control["staying"] == "Late A and Late B"
-    (finding,) = verdict.differences(toy)
+    finding, genes = verdict.differences(toy)
+    assert "it is stalled in" in finding.detail and "velocity differs for" in genes.claim
     assert "differs in 2 of 6 clusters" in finding.claim
     assert set(re.findall(r"(?:Early|Late) [AB]", finding.detail)) == {"Early B", "Late B"}
 
@@ -72,7 +73,48 @@ def test_an_untested_comparison_is_not_called_equal(toy):
     expected = verdict.Finding(
         "treated against control: not tested.", "Reason: too few replicates."
     )
-    assert verdict.differences(toy) == [expected]
+    assert verdict.differences(toy)[0] == expected
+
+
+def test_a_shift_in_composition_is_a_finding_of_its_own(toy):
+    rows = toy.uns["flowmap"]["tables"]["composition_comparison"]
+    rows.loc["0", ["share_a", "share_b", "share_q_value"]] = 0.3, 0.1, 0.001
+    rows.loc[["1", "2"], ["shift", "shift_q_value"]] = [[2, 0.001], [0.2, 0.001]]
+    assert verdict.differences(toy)[-1].detail.startswith(
+        "In treated, a smaller share is in Progenitor; cells sit further along the flow in "
+        "Precursor. That is a change in composition"
+    )
+
+
+def test_flow_against_time_leads_the_cautions(toy):
+    toy.uns["flowmap"]["embedding"] = "velocity"
+    rows = toy.uns["flowmap"]["tables"]["lineage"]
+    rows["time_agrees"] = pd.array([None] * len(rows), "boolean")
+    rows.loc[~rows["supported"], "time_agrees"] = False
+    assert "time" not in cautions(toy)[0].claim
+    rows.loc["0", "time_agrees"] = False
+    first = "{source} → {target} ({condition})".format(**rows.loc["0"])
+    assert cautions(toy)[0].claim == f"Flow runs against time: {first}."
+    assert details(toy)["lineage"].text["Agrees with time"][:2].tolist() == ["no", "\N{EN DASH}"]
+
+
+def test_having_no_replicates_is_a_caution(toy):
+    def claims():
+        return [finding.claim for finding in cautions(toy) if "no replicates" in finding.claim]
+
+    assert claims() == []
+    toy.obs["donor"] = toy.obs["sample"].astype(str).where(toy.obs["condition"] == "control", "x")
+    assert claims() == ["There are no replicates of treated."]
+    toy.obs["time"] = toy.obs["sample"]
+    assert claims() == ["There are no replicates."]
+
+
+def test_a_result_from_before_the_gene_comparison_still_gets_its_report(report_of, toy):
+    tables = toy.uns["flowmap"]["tables"]
+    for name in ("gene_comparison", "composition_comparison", "replicate_flows", "cluster_shares"):
+        del tables[name]
+    del tables["condition_comparison"]["stalled"], tables["condition_comparison"]["overlap"]
+    assert "the axes of the embedding" in paragraph(report_of(toy))
 
 
 def test_each_fault_brings_its_own_caution(toy):
@@ -154,6 +196,19 @@ def test_the_methods_follow_another_route(report_of, toy):
     for phrase in ["Scrublet", "Leiden", "supplied 2-dimensional", "tau = 0.25", "as a test"]:
         assert phrase in text
     assert not re.search(r"UMAP|scVelo|refit| [.,]", text)
+
+
+def test_the_methods_describe_the_geometry_that_was_run_and_number_their_references(report_of, toy):
+    assert not re.search("CellRank|Pseudotime", paragraph(report_of(toy)))
+    results = toy.uns["flowmap"]
+    texts = dict.fromkeys(["title", "summary", "how_to_read"], "")
+    results["sections"] = dict.fromkeys(["pseudotime", "fates"], texts)
+    results["tables"] |= dict.fromkeys(results["sections"], pd.DataFrame({"cluster": ["a"]}))
+    page = report_of(toy)
+    text = paragraph(page)
+    assert "Pseudotime was" in text and "Fixed points" not in text
+    number = re.search(r"CellRank (\[\d+\])", text)[1]
+    assert f"{number} Lange M" in page.read_text("utf-8")
 
 
 def test_snakemakes_own_report_has_the_page_and_captioned_figures(toy_run, tmp_path):

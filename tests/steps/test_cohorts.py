@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 from running import snakemake
 from scipy import sparse
-from stepping import TO_SPLINE, Analysis, simulated
+from stepping import TO_REFIT, Analysis, simulated
 
 from flowmap_pipeline.errors import InputError
 
@@ -121,7 +121,7 @@ def compare(folder, stalled, count=3, **sheet):
         for n in range(2 * count)
     }
     sheet["condition"] = ["control"] * count + ["treated"] * count
-    return Analysis(folder, samples, sheet).run(*TO_SPLINE, "compare_conditions")
+    return Analysis(folder, samples, sheet).run(*TO_REFIT, "compare_conditions")
 
 
 def test_a_stalled_lineage_has_the_largest_effects_and_they_are_significant(tmp_path):
@@ -165,7 +165,7 @@ def test_a_rare_cluster_has_an_effect_and_an_absent_one_a_note(tmp_path):
         labels[:3], labels[3] = "rare", "lone" if number == 0 else "rare"
         adata.obs["clusters"] = labels
     analysis = Analysis(tmp_path, samples, {"condition": list("aabb")})
-    table = analysis.run(*TO_SPLINE, "compare_conditions").table("condition_comparison")
+    table = analysis.run(*TO_REFIT, "compare_conditions").table("condition_comparison")
     table = table.set_index("cluster")
     assert table.loc["rare", "effect"] > 0 and np.isnan(table.loc["rare", "q_value"])
     assert table.loc["lone", "note"] == "one of the conditions has no such cells"

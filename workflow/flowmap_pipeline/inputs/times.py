@@ -7,7 +7,7 @@ from flowmap_pipeline.errors import InputError
 from flowmap_pipeline.words import listed
 
 # A dash after a word joins it to the number, as in day-7. Only a dash by itself is a minus sign.
-TIME = re.compile(r"(?:([^\W\d_]+)[-_.]?)?\s*([+-]?(?:\d+\.?\d*|\.\d+))[\s_]*([^\W\d_]*)")
+TIME = re.compile(r"(?:([^\W\d_]+)[-_]?)?\s*([+-]?(?:\d+\.?\d*|\.\d+))[\s_]*([^\W\d_]*)")
 SYNONYMS = {"d": "day days", "h": "hr hrs hour hours", "w": "wk wks week weeks"}
 UNITS = {name: unit for unit, names in SYNONYMS.items() for name in names.split()}
 REMEDY = "Give every time as one number in one unit, such as 12.5, E12.5 or day 7."

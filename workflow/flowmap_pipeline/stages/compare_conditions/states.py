@@ -73,11 +73,13 @@ def match(positions: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, float]
     of the other condition. The overlap is 0 if no weights give both the same states.
     """
     z = ratio(positions - positions.mean(1, keepdims=True), positions.std(1, keepdims=True))
-    # Along a faint axis, one reading may be too poor a guide to balance the other. Then it only
-    # balances itself.
-    for firm in (True, (z[0] * z[1]).mean(0) > FIRM_CORRELATION):
-        aims = np.where(firm, z, z[::-1])
-        weights = np.array([balance(*pair, second) for pair in zip(z[::-1], aims, strict=True)])
+    terms = np.concatenate([z, (z[..., :CURVED_AXES] ** 2 - 1) / 2], 2)
+    agreement = ratio((terms[0] * terms[1]).mean(0), terms.std(1).prod(0))
+    # In a faint term, one reading may be too poor a guide to balance the other. If that fails,
+    # such a term only balances itself.
+    for firm in (-np.inf, FIRM_CORRELATION, np.inf):
+        aims = np.where(agreement > firm, terms, terms[::-1])
+        weights = np.array([balance(*pair, second) for pair in zip(terms[::-1], aims, strict=True)])
         sides = weights[:, None] * (second == [[False], [True]])
         means = ratio(sides @ aims, sides.sum(2, keepdims=True))
         if np.abs(np.diff(means, axis=1)).max(initial=0) < MOST_IMBALANCE:
@@ -87,9 +89,7 @@ def match(positions: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, float]
 
 def balance(guide: np.ndarray, aim: np.ndarray, second: np.ndarray) -> np.ndarray:
     """Weights that are logistic in the `guide`, and give both conditions one mean of the `aim`."""
-    terms, targets = (
-        np.column_stack([np.ones(len(z)), z, z[:, :CURVED_AXES] ** 2 / 2]) for z in (guide, aim)
-    )
+    terms, targets = (np.column_stack([np.ones(len(z)), z]) for z in (guide, aim))
     slopes, ridge = np.zeros(terms.shape[1]), np.full(terms.shape[1], RIDGE)
 
     def gap(slopes: np.ndarray) -> np.ndarray:
