@@ -25,10 +25,9 @@ def comparison_figures(
     plain = style.cluster_key(adata, numbered=False)
     if pairs := pairs_in(adata, Table.CONDITION_COMPARISON):
         draws = [partial(plots.flow_difference, adata, *pair, legend=False) for pair in pairs]
-        first, second = (
-            names[0] if len(set(names)) == 1 else f"{place} in the title"
-            for names, place in zip(zip(*pairs, strict=True), ["last", "first"], strict=True)
-        )
+        firsts, seconds = (list(dict.fromkeys(names)) for names in zip(*pairs, strict=True))
+        first = firsts[0] if len(firsts) == 1 else "condition after “against”"
+        second = seconds[0] if len(seconds) == 1 else "other condition"
         key = style.cluster_key(adata) + comparison.difference_key(first, second)
         found["flow_difference"] = partial(panels, draws, size, key)
     if pairs := pairs_in(adata, Table.REPLICATE_FLOWS):
