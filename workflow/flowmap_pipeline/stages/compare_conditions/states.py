@@ -16,7 +16,7 @@ from flowmap_core.result import Key
 from flowmap_pipeline.store.reading import TILE_CELLS, Steps
 
 HALVES = (slice(0, None, 2), slice(1, None, 2))
-MOST_AXES, CURVED_AXES = 4, 2
+MOST_AXES, CURVED_AXES, FEWEST_FOR_AXIS = 4, 2, 40
 LEAST_CORRELATION, FIRM_CORRELATION = 0.3, 0.7  # between the two readings along an axis
 RIDGE = 0.1  # keeps the weights finite where the conditions lie apart
 LEAST_OVERLAP, MOST_IMBALANCE = 0.1, 0.1  # the second in standard deviations
@@ -56,7 +56,8 @@ def find_axes(cells: np.ndarray, readings: np.ndarray, sample: np.ndarray) -> St
     first, second = first @ axes, second @ axes
     agreement = ratio((first * second).sum(0), np.sqrt((first**2).sum(0) * (second**2).sum(0)))
     real = agreement > max(LEAST_CORRELATION, np.sqrt(2 * len(axes) / len(cells)))
-    real[0] |= agreement[0] > 2 * LEAST_CORRELATION  # chance gives less than this in all but a few
+    # Chance alone gives the first axis less than this, unless there are hardly any cells.
+    real[0] |= agreement[0] > 2 * LEAST_CORRELATION and len(cells) >= FEWEST_FOR_AXIS
     return States(cells, readings, axes[:, np.argsort(~real, kind="stable")], int(real.sum()))
 
 
