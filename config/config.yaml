@@ -54,6 +54,10 @@ transitions:
   tau: 0.1
   expected: [] # [source, target] label pairs to score; they never affect the fit
 
+comparison:
+  reference: null # the condition that the others are compared with; null compares every pair
+  covariates: [] # columns of the sheet to adjust for, such as sex
+
 figures:
   dpi: 150
   genes: [] # phase portraits to draw besides those of the top genes

@@ -140,6 +140,7 @@ class Key(Place, ReprEnum):
     JOINT_NEIGHBOURS = "joint/indices"
     JOINT_DISTANCES = "joint/distances"
     BLOCK_FIT = "fit"
+    GROUP_FLOWS = "groups/flows"  # of each cluster in each condition, over the velocity genes
 
 
 QUALITY = ["counts", "genes", "mito_share"]
@@ -169,6 +170,10 @@ class Table(Place, ReprEnum):
     SPACE_AGREEMENT = auto()
     EXPECTED_TRANSITIONS = auto()
     CONDITION_COMPARISON = auto()
+    GENE_COMPARISON = auto()
+    COMPOSITION_COMPARISON = auto()
+    REPLICATE_FLOWS = auto()
+    CLUSTER_SHARES = auto()
     SAMPLE_AGREEMENT = auto()
     CELLS = auto()  # this and the next repeat obs and var, so they are only files
     GENES = auto()

@@ -37,8 +37,10 @@ def test_format_1_opens_whole_and_every_plot_draws_it(earlier):
     options |= dict.fromkeys(["phase_portrait", "fitted_gene"], gene)
     maps = ["stream", "grid_arrows", "cell_arrows", "cluster_flows"]
     options |= {name: {"condition": "control"} for name in maps}
+    options["split_portrait"] = gene | options["flow_difference"]
+    newer = ["cluster_shares", "replicate_flows", "volcano"]  # of tables that it does not have
     for adata in (earlier, own):
-        for name in set(plots.__all__) - {"flow_3d"}:
+        for name in set(plots.__all__) - {"flow_3d", *newer}:
             ax = getattr(plots, name)(adata, ax=Figure().add_subplot(), **options.get(name, {}))
             ax.figure.draw_without_rendering()
             assert ax.has_data(), name

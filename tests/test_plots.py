@@ -116,15 +116,16 @@ def test_one_and_three_dimensions_are_drawn(toy):
 
 def test_a_label_is_drawn_as_it_is_in_every_figure(toy):
     toy.obs["clusters"] = toy.obs["clusters"].cat.rename_categories({"Late A": LABEL})
-    table = toy.uns["flowmap"]["tables"]["condition_comparison"]
-    table["cluster"] = table["cluster"].replace("Late A", LABEL)
+    for table in toy.uns["flowmap"]["tables"].values():
+        if "cluster" in table:
+            table["cluster"] = table["cluster"].astype(str).replace("Late A", LABEL)
     data, without = Steps(toy), []
     for name, draw in (draw_flow(data, Figures()) | draw_scores(data, Figures())).items():
         figure = draw()
         figure.draw_without_rendering()
         if not any(LABEL.replace("$", r"\$") in text.get_text() for text in figure.findobj(Text)):
             without.append(name)
-    assert without == ["transition_diagnostics"]  # which names no cluster
+    assert without == ["split_portraits", "transition_diagnostics"]  # which do not name it
 
 
 def test_pdfs_have_editable_text_and_rasterised_cells(toy_cohort):

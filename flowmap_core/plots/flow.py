@@ -149,36 +149,6 @@ def flow_3d(
     return ax
 
 
-def flow_difference(
-    adata: AnnData,
-    first: str,
-    second: str,
-    *,
-    ax: Axes | None = None,
-    legend: bool = True,
-    color: str | None = None,
-    basis: str | None = None,
-) -> Axes:
-    """In each cluster, the mean arrow of condition `second` less that of `first`."""
-    adata, ax = view(adata, color=color, basis=basis), style.axes_for(ax)
-    Z, U = plane(adata)
-    centres = draw_map(ax, adata, Z, np.arange(adata.n_obs))
-    table = Table.CONDITION_COMPARISON.of(adata)
-    table = table[table[["condition_a", "condition_b"]].isin([first, second]).all(axis=1)]
-    sides = [style.cells_of(adata, name) for name in (first, second)]
-    labels = adata.obs["clusters"].to_numpy()
-    for row in table.dropna(subset="effect").itertuples():
-        a, b = (U[cells[labels[cells] == row.cluster]].mean(0) for cells in sides)
-        arrow = capped(b - a, fast(U)) * 0.2 * np.ptp(Z, axis=0).max()
-        colour = ALERT if row.q_value < 0.05 else style.FADED
-        shape = {"angles": "xy", "scale_units": "xy", "scale": 1, "width": 0.008, "zorder": 4}
-        ax.quiver(*centres[row.cluster], *arrow, color=colour, minlength=0, **shape)
-    ax.set_title(f"{style.literal(second)} minus {style.literal(first)}")
-    if legend:
-        style.add_legend(ax, style.cluster_key(adata) + difference_key())
-    return ax
-
-
 def set_scene(
     adata: AnnData,
     ax: Axes | None,
@@ -280,10 +250,6 @@ def flow_key(adata: AnnData, fade: bool) -> list[Line2D]:
     if not fade:
         return line_key({"flow, supported or not": style.INK})
     return line_key({"supported flow": style.INK, "not supported (faded)": style.FADED})
-
-
-def difference_key() -> list[Line2D]:
-    return line_key({"differs, q < 0.05": ALERT, "not shown to differ": style.FADED})
 
 
 def line_key(colours: dict[str, str]) -> list[Line2D]:

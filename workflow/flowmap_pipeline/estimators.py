@@ -20,7 +20,7 @@ class Estimator:
     steady_state
         Whether its velocities are distances from a steady-state line. Only those are refitted.
     has_ratios
-        Whether it gives steady-state ratios. Conditions can be tested only with those.
+        Whether it gives steady-state ratios.
     needs_dynamics
         Whether `fit` only chooses genes, and the rule ``fit_dynamics`` makes the velocities.
     unfitted, remedy

@@ -21,7 +21,8 @@ from flowmap_pipeline.store.reading import Steps
 from flowmap_pipeline.words import counted
 
 TEMPLATES = Path(__file__).parent / "templates"
-FIGURES = ("flow_difference", "phase_portraits", "spline_fit", "flow_3d")  # of the flow
+FIGURES = ["phase_portraits", "spline_fit", "flow_3d"]  # of the flow
+FIGURES += ["flow_difference", "replicate_flows", "volcano", "split_portraits", "cluster_shares"]
 
 
 def render(data: Steps, cohort: str, images: Mapping[str, bytes], settings: Figures) -> str:

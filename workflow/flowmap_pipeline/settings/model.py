@@ -163,6 +163,15 @@ class Transitions(Section):
     )
 
 
+class Comparison(Section):
+    reference: str | None = setting(
+        None,
+        "the condition that the others are compared with; null compares every pair",
+        "Give the name of one condition, or null.",
+    )
+    covariates: Names = setting([], "columns of the sheet to adjust for, such as sex", NAMES)
+
+
 class Figures(Section):
     dpi: int = setting(150, ge=50, le=600)
     genes: Names = setting(
@@ -219,6 +228,7 @@ class Settings(Section):
     velocity: Velocity = Field(default_factory=Velocity)
     spline: Surface = Field(default_factory=Surface)
     transitions: Transitions = Field(default_factory=Transitions)
+    comparison: Comparison = Field(default_factory=Comparison)
     figures: Figures = Field(default_factory=Figures)
     geometry: Geometry = Field(default_factory=Geometry)
 

@@ -28,6 +28,8 @@ SURFACE = [Key.EMBEDDING, Key.SPLINE, Key.VELOCITY_GENES]
 LAYOUT = [*NEIGHBOUR_SPACE, *JOINT_GRAPH, Key.USER_EMBEDDING]
 SCORES = [key for space in SPACES.values() for key in space.keys]
 MAP = [*SURFACE, Key.ARROWS, Key.SUPPORTED, Key.AGAINST_LINEAGE, Table.CLUSTER_EVIDENCE]
+COMPARISONS = [Table.CONDITION_COMPARISON, Table.GENE_COMPARISON, Table.COMPOSITION_COMPARISON]
+COMPARISONS += [Table.REPLICATE_FLOWS, Table.CLUSTER_SHARES]
 
 # fmt: off
 ANALYSIS = [
@@ -69,6 +71,7 @@ ANALYSIS = [
         reads=[*COUNTS, *VELOCITIES, *NEIGHBOUR_SPACE, Key.GRAPH, Key.JOINT_NEIGHBOURS],
         adds=[
             *REFITTED, Key.SUPPORTED, Key.FLOW_SHARE, Key.PORTRAIT, Key.EVIDENCE_LIMITS,
+            Key.GROUP_FLOWS,
             Table.CLUSTER_EVIDENCE, Table.LINEAGE, Table.DRIVER_GENES, Table.DRIVER_SUMMARY,
         ],
     ),
@@ -109,9 +112,9 @@ ANALYSIS = [
     ),
     Stage(
         "compare_conditions",
-        ["seed"],
-        reads=[*COUNTS, *VELOCITIES, *SURFACE, Key.RATIO],
-        adds=[Table.CONDITION_COMPARISON, Table.SAMPLE_AGREEMENT],
+        ["comparison"],
+        reads=[*COUNTS, Key.VELOCITY_GENES, Key.PCA_AXES, Key.GROUP_FLOWS, Table.CLUSTER_EVIDENCE],
+        adds=[*COMPARISONS, Table.SAMPLE_AGREEMENT],
     ),
 ]
 PRESENTATION = [
@@ -121,7 +124,7 @@ PRESENTATION = [
         reads=[key for stage in ANALYSIS[1:] for key in stage.adds],
         adds=[Table.CELLS, Table.GENES],
     ),
-    Stage("draw_flow", ["figures"], [*MAP, Key.MS, Key.MU, Table.CONDITION_COMPARISON], draws=True),
+    Stage("draw_flow", ["figures"], [*MAP, Key.MS, Key.MU, *COMPARISONS], draws=True),
     Stage("draw_scores", ["figures"], [*MAP, *SCORES, Table.CLUSTER_FLOWS], draws=True),
     Stage("write_report", ["figures"], [*MAP, *SCORES, Key.MS, Table.LINEAGE], draws=True),
 ]

@@ -1,12 +1,10 @@
 """The figures that do not depend on tau: which plots go into each."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
-from itertools import combinations, islice
 from typing import Any
 
 import numpy as np
-from anndata import AnnData
 
 from flowmap_core import plots
 from flowmap_core.maths.groups import conditions
@@ -15,10 +13,9 @@ from flowmap_core.plots.panels import panels
 from flowmap_core.result import Key
 from flowmap_pipeline.inputs.gene_lists import featured_genes
 from flowmap_pipeline.settings.model import Figures
+from flowmap_pipeline.stages.comparison_figures import comparison_figures, with_moments
 from flowmap_pipeline.store.figures import Drawing
 from flowmap_pipeline.store.reading import Steps
-
-MOST_PAIRS = 12
 
 
 def draw_flow(data: Steps, figures: Figures) -> dict[str, Drawing]:
@@ -38,23 +35,11 @@ def draw_flow(data: Steps, figures: Figures) -> dict[str, Drawing]:
     if Key.EMBEDDING.of(adata).shape[1] == 3:
         draws = by_condition(plots.flow_3d)
         found["flow_3d"] = partial(panels, draws, (5, 5), plain + inks, projection="3d")
-    if pairs := list(islice(combinations(names, 2), MOST_PAIRS)):
-        draws = [partial(plots.flow_difference, adata, *pair, legend=False) for pair in pairs]
-        found["flow_difference"] = partial(panels, draws, size, clusters + flow.difference_key())
+    found |= comparison_figures(data, adata, size)
 
-    genes = portrait_genes(data, adata, figures.genes)
+    genes = with_moments(data, adata, featured_genes(adata.var, figures.genes))
     draws = [partial(plots.phase_portrait, genes, gene) for gene in genes.var_names]
     found["phase_portraits"] = partial(panels, draws, (2.7, 2.4), plain)
     draws = [partial(plots.spline_r2, adata), partial(plots.fitted_gene, genes, genes.var_names[0])]
     draws.append(partial(plots.tangent_share, adata))
     return found | {"spline_fit": partial(panels, draws, (3.6, 3.2), plain)}
-
-
-def portrait_genes(data: Steps, adata: AnnData, wanted: Sequence[str]) -> AnnData:
-    """The featured genes, with their moments."""
-    genes = featured_genes(adata.var, wanted)
-    layers = {key.entry: data.layer(key, genes) for key in (Key.MS, Key.MU)}
-    obsm = {Key.EMBEDDING.entry: Key.EMBEDDING.of(adata)}
-    return AnnData(
-        obs=adata.obs, var=adata.var.iloc[genes], uns=adata.uns, obsm=obsm, layers=layers
-    )

@@ -20,7 +20,7 @@ from flowmap_pipeline.store.stage import Stage
 
 RECORDED_PACKAGES = {
     **{name: name for name in ["anndata", "harmonypy", "igraph", "numpy", "pandas", "scanpy"]},
-    **{name: name for name in ["scipy", "scranpy", "scvelo"]},
+    **{name: name for name in ["cellrank", "scipy", "scranpy", "scvelo"]},
     "sklearn": "scikit-learn",
 }
 Append = Callable[[sparse.csr_matrix], None]

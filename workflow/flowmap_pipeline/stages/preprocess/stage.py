@@ -8,6 +8,7 @@ import pandas as pd
 
 from flowmap_core.maths import pca
 from flowmap_core.result import PREFIX, QUALITY, UNLABELLED, Key, Table
+from flowmap_pipeline.inputs.times import parse_times
 from flowmap_pipeline.settings.model import Cells, Genes, Graph
 from flowmap_pipeline.stages.preprocess import annotations, quality
 from flowmap_pipeline.stages.preprocess.cells import judge_cells, measure_cells
@@ -47,6 +48,8 @@ def preprocess(
     require_size(samples)
     var = share_genes(samples)
     obs = annotations.combine_obs(samples)
+    if "time" in obs:  # refused now, and not after the heavy stages
+        parse_times(time for time in obs["time"].dropna().unique() if time != "")
     annotations.check_labels(samples, cells.keep_labels)
     embedding = annotations.user_coordinates(samples, "embedding")
     representation = annotations.user_coordinates(samples, "representation")
