@@ -29,6 +29,8 @@ LAYOUT = [*NEIGHBOUR_SPACE, *JOINT_GRAPH, Key.USER_EMBEDDING]
 SCORES = [key for space in SPACES.values() for key in space.keys]
 MAP = [*SURFACE, Key.ARROWS, Key.SUPPORTED, Key.AGAINST_LINEAGE, Table.CLUSTER_EVIDENCE]
 TREE = [Table.LINEAGE, Table.FIXED_POINTS, Key.PSEUDOTIME]
+COMPARISONS = [Table.CONDITION_COMPARISON, Table.GENE_COMPARISON, Table.COMPOSITION_COMPARISON]
+COMPARISONS += [Table.REPLICATE_FLOWS, Table.CLUSTER_SHARES]
 
 # fmt: off
 ANALYSIS = [
@@ -70,6 +72,7 @@ ANALYSIS = [
         reads=[*COUNTS, *VELOCITIES, *NEIGHBOUR_SPACE, Key.GRAPH, Key.JOINT_NEIGHBOURS],
         adds=[
             *REFITTED, Key.SUPPORTED, Key.FLOW_SHARE, Key.PORTRAIT, Key.EVIDENCE_LIMITS,
+            Key.GROUP_FLOWS,
             Table.CLUSTER_EVIDENCE, Table.LINEAGE, Table.DRIVER_GENES, Table.DRIVER_SUMMARY,
         ],
     ),
@@ -110,9 +113,9 @@ ANALYSIS = [
     ),
     Stage(
         "compare_conditions",
-        ["seed"],
-        reads=[*COUNTS, *VELOCITIES, *SURFACE, Key.RATIO],
-        adds=[Table.CONDITION_COMPARISON, Table.SAMPLE_AGREEMENT],
+        ["comparison"],
+        reads=[*COUNTS, Key.VELOCITY_GENES, Key.PCA_AXES, Key.GROUP_FLOWS, Table.CLUSTER_EVIDENCE],
+        adds=[*COMPARISONS, Table.SAMPLE_AGREEMENT],
     ),
 ]
 PRESENTATION = [
@@ -126,7 +129,7 @@ PRESENTATION = [
     Stage(
         "draw_flow",
         ["figures"],
-        [*MAP, Key.MS, Key.MU, Key.VELOCITY, Table.LINEAGE, Table.CONDITION_COMPARISON],
+        [*MAP, Key.MS, Key.MU, Key.VELOCITY, Table.LINEAGE, *COMPARISONS],
         draws=True,
     ),
     Stage("draw_scores", ["figures"], [*MAP, *SCORES, Table.CLUSTER_FLOWS], draws=True),

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from itertools import combinations, islice
 from typing import Any
 
 import numpy as np
@@ -14,14 +13,14 @@ from flowmap_core import plots
 from flowmap_core.maths.groups import conditions
 from flowmap_core.plots import flow, style, summary
 from flowmap_core.plots.panels import panels
-from flowmap_core.plots.view import GENE_LAYERS
 from flowmap_core.result import Key
 from flowmap_pipeline.inputs.gene_lists import featured_genes, match_genes
 from flowmap_pipeline.settings.model import Figures
+from flowmap_pipeline.stages.comparison_figures import comparison_figures, with_moments
 from flowmap_pipeline.store.figures import Drawing
 from flowmap_pipeline.store.reading import Steps
 
-MOST_PAIRS, MAPPED_GENES = 12, 3
+MAPPED_GENES = 3
 
 
 def draw_flow(data: Steps, figures: Figures) -> dict[str, Drawing]:
@@ -46,11 +45,9 @@ def draw_flow(data: Steps, figures: Figures) -> dict[str, Drawing]:
     if Key.EMBEDDING.of(adata).shape[1] == 3:
         draws = by_condition(plots.flow_3d)
         found["flow_3d"] = partial(panels, draws, (5, 5), plain + inks, projection="3d")
-    if pairs := list(islice(combinations(names, 2), MOST_PAIRS)):
-        draws = [partial(plots.flow_difference, adata, *pair, legend=False) for pair in pairs]
-        found["flow_difference"] = partial(panels, draws, size, clusters + flow.difference_key())
+    found |= comparison_figures(data, adata, size)
 
-    genes = portrait_genes(data, adata, figures.genes)
+    genes = with_moments(data, adata, featured_genes(adata.var, figures.genes))
     draws = [partial(plots.phase_portrait, genes, gene) for gene in genes.var_names]
     found["phase_portraits"] = partial(panels, draws, (2.7, 2.4), plain)
     asked = match_genes(genes.var, figures.genes)[0]
@@ -93,13 +90,3 @@ def gene_maps(genes: AnnData, names: Sequence[str]) -> Figure:
             plots.gene_map(genes, gene, ax=velocity, show="velocity")
         style.add_legend(figure, key, loc="lower center", ncols=columns, fontsize=7)
     return figure
-
-
-def portrait_genes(data: Steps, adata: AnnData, wanted: Sequence[str]) -> AnnData:
-    """The featured genes, with their moments and velocities."""
-    genes = featured_genes(adata.var, wanted)
-    layers = {key.entry: data.layer(key, genes) for key in GENE_LAYERS}
-    obsm = {key.entry: key.of(adata) for key in (Key.EMBEDDING, Key.ARROWS)}
-    return AnnData(
-        obs=adata.obs, var=adata.var.iloc[genes], uns=adata.uns, obsm=obsm, layers=layers
-    )

@@ -1,7 +1,8 @@
 """The robustness step: where each transition held, and how far the arrows turned."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -36,7 +37,9 @@ def check_robustness(
     for variant in variants(chosen, data):
         logger.info("Repeating the analysis: %s", variant.label)
         try:
-            if (found := repeat(variant)) is None:
+            with without_warnings():
+                found = repeat(variant)
+            if found is None:
                 skipped.append(f"The repeat “{variant.label}” would change nothing here.")
                 continue
         except InputError as error:  # such as too few genes, which is no fault of the main run
@@ -125,3 +128,15 @@ def findings(table: pd.DataFrame, arrows: pd.DataFrame) -> list[str]:
 
 def name(row: Any) -> str:
     return f"{row['source']} → {row['target']}" + f" ({row['condition']})" * bool(row["condition"])
+
+
+@contextmanager
+def without_warnings() -> Iterator[None]:
+    """The user has had the main run's, and those of a repeat would pass for them."""
+    stages = logging.getLogger("flowmap_pipeline.stages")
+    level = stages.level
+    stages.setLevel(logging.ERROR)
+    try:
+        yield
+    finally:
+        stages.setLevel(level)

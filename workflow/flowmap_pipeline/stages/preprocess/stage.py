@@ -10,6 +10,7 @@ from flowmap_core.maths import pca
 from flowmap_core.result import PREFIX, QUALITY, UNLABELLED, Key, Table
 from flowmap_pipeline.errors import InputError
 from flowmap_pipeline.inputs.columns import make_way
+from flowmap_pipeline.inputs.times import parse_times
 from flowmap_pipeline.settings.model import Cells, Genes, Graph, Input
 from flowmap_pipeline.stages.preprocess import annotations, cell_cycle, quality
 from flowmap_pipeline.stages.preprocess.cells import judge_samples
@@ -52,6 +53,8 @@ def preprocess(
     require_size(samples)
     var = share_genes(samples)
     obs = annotations.combine_obs(samples)
+    if "time" in obs:  # refused now, and not after the heavy stages
+        parse_times(time for time in obs["time"].dropna().unique() if time != "")
     annotations.check_labels(samples, cells.keep_labels)
     embedding = annotations.user_coordinates(samples, "embedding")
     representation = annotations.user_coordinates(samples, "representation")
