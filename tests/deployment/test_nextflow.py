@@ -27,7 +27,12 @@ def test_the_steps_are_snakemakes_rules_with_its_commands_and_in_its_order(tmp_p
     jobs = json.loads(planned)["jobs"]
     included = re.findall(r"include \{ step as (\w+) \}", MAIN.read_text())
     rules = snakemake(tmp_path, "--list-rules", *settings)
-    rules = set(re.findall(r"(?m)^(\w+)(?: \(|$)", rules)) - {"flowmap", "all", "geometry"}
+    rules = set(re.findall(r"(?m)^(\w+)(?: \(|$)", rules)) - {
+        "flowmap",
+        "all",
+        "geometry",
+        "robustness",
+    }
     assert set(STEPS) == set(included) == rules, f"give each rule its two lines in {MAIN}"
 
     printed = snakemake(tmp_path, "geometry", "--dry-run", "--printshellcmds", *settings)
