@@ -29,7 +29,7 @@ def test_the_toy_cohort_runs_in_the_rules_own_environments(conda_toy):
     versions = ad.read_h5ad(conda_toy / "cohorts/all/flowmap.h5ad").uns["flowmap"]["versions"]
     assert {step["python"][:4] for step in versions.values()} == {"3.12"}
     report = (conda_toy / "cohorts/all/report.html").read_text(encoding="utf-8")
-    assert "Terminal states: Late A (control)" in report  # from CellRank's own environment
+    assert "scored with CellRank 2.2" in report  # from its own environment
 
 
 @pytest.mark.usefixtures("environments")

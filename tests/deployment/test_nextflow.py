@@ -72,7 +72,9 @@ def test_both_engines_give_the_same_toy_result(tmp_path, nextflow, conda_toy):
 
 
 def files(folder):
-    return {path.relative_to(folder) for path in folder.rglob("[!.]*")}
+    """Without the records, in place of which Nextflow has its own cache."""
+    found = {path.relative_to(folder) for path in folder.rglob("[!.]*")}
+    return {path for path in found if path.parts[0] != "records"}
 
 
 @pytest.mark.deployment
