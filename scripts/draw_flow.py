@@ -10,9 +10,9 @@ from flowmap_pipeline.store.figures import save_all
 from flowmap_pipeline.store.reading import Steps
 
 
-def main(steps: list[Path], settings: Json, out: Output) -> None:
+def main(steps: list[Path], settings: Json, out: Output, threads: int = 1) -> None:
     data, figures = Steps(*steps, stage=STAGES["draw_flow"]), Figures(**settings["figures"])
-    save_all(draw_flow(data, figures), out, figures.dpi)
+    save_all(draw_flow(data, figures), out, figures.dpi, threads)
 
 
 if __name__ == "__main__":

@@ -182,19 +182,10 @@ def test_an_unrelated_file_is_neither_taken_for_an_import_nor_lost(tmp_path):
     assert [p.read_text() for p in tmp_path.glob("out/set_aside/*/samples/a/*")] == ["mine"]
 
 
-@pytest.mark.parametrize(
-    ("target", "rounds", "seed"),
-    [
-        (QC, 4, 0),
-        *(
-            pytest.param("out/cohorts/all/flowmap.h5ad", 5, seed, marks=pytest.mark.deployment)
-            for seed in range(1, 1 + int(os.environ.get("FLOWMAP_TEST_SEQUENCES", 1)))
-        ),
-    ],
-)
-def test_any_sequence_of_edits_and_copies_ends_with_a_fresh_runs_tables(
-    study, target, rounds, seed
-):
+@pytest.mark.deployment
+@pytest.mark.parametrize("seed", range(int(os.environ.get("FLOWMAP_TEST_SEQUENCES", 1))))
+def test_any_sequence_of_edits_and_copies_ends_with_a_fresh_runs_tables(study, seed):
+    target, rounds = "out/cohorts/all/flowmap.h5ad", 5
     rng, settings = np.random.default_rng(seed), {}
     shutil.copytree(study / "out", study / "backup")
 

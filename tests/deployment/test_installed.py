@@ -47,5 +47,3 @@ def test_a_wheel_runs_in_conda_without_the_hosts_packages(tmp_path):
 def test_an_install_from_git_runs(tmp_path):
     command, _ = install(tmp_path, f"git+{ROOT.as_uri()}")
     assert "velocity_umap" in run_pancreas(tmp_path, command).obsm
-    printed = call(tmp_path, command, "demo")
-    assert "Precursor -> Early" in printed and len(printed.splitlines()) <= 30

@@ -42,16 +42,16 @@ rule draw_flow:
         COHORT / "logs/draw_flow.log",
     conda:
         "../../envs/figures.yaml"
-    threads: 1
+    threads: THREADS
     resources:
-        mem_mb=scaled(1000, 0.2),
+        mem_mb=scaled(2000, 0.4),
         runtime=scaled(10, 0.001),
     params:
         script=script("draw_flow"),
         settings=settings("draw_flow"),
     shell:
         "{params.script:q} --steps {input:q} --settings {params.settings:q}"
-        " --out {output.figures:q} --log {log:q}"
+        " --out {output.figures:q} --threads {threads} --log {log:q}"
 
 
 rule draw_scores:

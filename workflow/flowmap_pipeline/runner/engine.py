@@ -11,6 +11,7 @@ import logging
 import os
 import re
 import sys
+import threading
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from functools import cached_property, partial
@@ -174,6 +175,9 @@ class Supervisor:
                 raise
         finally:
             self.cleanup.close()
+            for thread in threading.enumerate():
+                if isinstance(thread, threading.Timer):  # the scheduler's, which delays the exit
+                    thread.cancel()
             self.progress.close()
             self.safekeeping.give_back()
             with suppress(OSError):  # the disk may be full, and this is only a cache

@@ -2,9 +2,13 @@
 
 import json
 import logging
+import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 from io import BytesIO
+from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +28,7 @@ RC: Any = {
     "pdf.fonttype": 42,  # keeps text editable
 }
 Drawing = Callable[[], Figure]
+INHERITED: dict[str, Drawing] = {}  # in a worker
 
 logger = logging.getLogger(__name__)
 
@@ -64,7 +69,19 @@ def save_section(
     section.write_text(json.dumps(Key.SECTIONS.of(adata)[name] | files, indent=2), "utf-8")
 
 
-def save_all(drawings: Mapping[str, Drawing], folder: Path, dpi: int) -> None:
+def save_all(drawings: Mapping[str, Drawing], folder: Path, dpi: int, workers: int = 1) -> None:
+    """Matplotlib draws on one core, so each worker is a fork, which inherits the drawings."""
     folder.mkdir(exist_ok=True)
-    for name, draw in drawings.items():
-        save(draw, folder / f"{name}.png", folder / f"{name}.pdf", dpi)
+    names = list(reversed(drawings))  # the slowest are listed last
+    if workers == 1 or sys.platform != "linux":
+        for name in names:
+            save_named(folder, dpi, name, drawings)
+        return
+    with ProcessPoolExecutor(workers, get_context("fork"), INHERITED.update, (drawings,)) as pool:
+        list(pool.map(partial(save_named, folder, dpi), names))
+
+
+def save_named(
+    folder: Path, dpi: int, name: str, drawings: Mapping[str, Drawing] = INHERITED
+) -> None:
+    save(drawings[name], folder / f"{name}.png", folder / f"{name}.pdf", dpi)
