@@ -48,7 +48,7 @@ class Supervisor:
         self.tasks: dict[Any, Task] = {}
         self.changes: dict[str, None] = {}
         self.running: set[Any] = set()
-        self.ran, self.cleanup = False, ExitStack()
+        self.executing, self.ran, self.cleanup = False, False, ExitStack()
         self.brief = BRIEF_VARIABLE in os.environ
         self.safekeeping, self.progress = Safekeeping(run.outdir), Progress(0, shown=False)
         if workflow.is_main_process:  # a cluster job does only what it was sent to do
@@ -106,7 +106,7 @@ class Supervisor:
         return self.ledger.relative(log.parent.with_name("records") / f"{log.stem}.json")
 
     def execute(self, execute: Callable[..., Any], **options: Any) -> Any:
-        plugin = options["executor_plugin"].common_settings
+        self.executing, plugin = True, options["executor_plugin"].common_settings
         wrap(self.workflow, "_build_dag", partial(self.begin, plugin.dryrun_exec))
         try:
             if not plugin.dryrun_exec:
@@ -214,6 +214,8 @@ class Supervisor:
 
     def matters(self, record: logging.LogRecord) -> bool:
         """Of Snakemake's messages: a slow start, and errors that the summary will not explain."""
+        if not self.executing:  # options such as --list-rules only print
+            return not str(record.msg).startswith("Assuming unrestricted")
         if self.running or record.levelno >= logging.ERROR:
             return not self.running
         return str(record.msg).startswith("Creating conda environment")
