@@ -164,4 +164,4 @@ def test_without_support_the_page_says_so_first_and_fades_the_flow(visit, report
     page = visit(report_of(toy))
     assert page.inner_text("main").startswith("No flow is supported.")
     assert "→" not in page.inner_text("#verdict")
-    assert set(page.evaluate(f"{LINES}.line_color")) == {style.FADED}
+    assert set(page.evaluate(f"{LINES}.line_color")) == {style.FADED, "white"}

@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 from running import snakemake
 
+from flowmap_core.result import upstream_first
 from flowmap_pipeline.report import map_data, verdict
 from flowmap_pipeline.report.cautions import cautions
 from flowmap_pipeline.report.details import as_given, details
@@ -45,8 +46,7 @@ def test_where_the_flow_leads_is_read_from_the_lineage_alone(toy):
 
 
 def test_transitions_are_listed_from_the_root_down_and_a_cycle_is_listed_whole():
-    stated = pd.DataFrame({"source": list("cbaxy"), "target": list("dcbyx")})
-    assert verdict.upstream_first(stated) == list("abcxy")
+    assert list(upstream_first(zip("cbaxy", "dcbyx", strict=True))) == list("abcxy")
 
 
 @pytest.mark.parametrize(

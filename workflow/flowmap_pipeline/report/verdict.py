@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 from anndata import AnnData
 
-from flowmap_core.result import Table, Verdict
+from flowmap_core.result import Table, Verdict, upstream_first
 from flowmap_pipeline.words import counted, listed
 
 SIGNIFICANT = 0.05
@@ -46,27 +46,18 @@ def routes(adata: AnnData) -> list[dict[str, Any]]:
     for condition, rows in Table.CLUSTER_EVIDENCE.of(adata).groupby("condition", sort=False):
         borders = lineage[lineage["condition"] == condition]
         stated, weak = borders[borders["supported"]], borders[borders["evidence"] == "weak"]
-        targets = stated.groupby("source")["target"].agg(list)
+        targets = upstream_first(zip(stated["source"], stated["target"], strict=True))
         sources = rows["cluster"][rows["supported"]]
         result.append(
             {
                 "condition": condition,
-                "leads": {name: listed(targets[name]) for name in upstream_first(stated)},
+                "leads": {name: listed(names) for name, names in targets.items()},
                 "weak": "; ".join(weak["source"] + " → " + weak["target"]),
                 "staying": listed((name for name in sources if name not in targets), 12),
                 "unsupported": listed(rows["cluster"][~rows["supported"]], 12),
             }
         )
     return result
-
-
-def upstream_first(stated: pd.DataFrame) -> list[str]:
-    """The sources of transitions, each after those that lead to it, as far as cycles allow."""
-    order = []
-    while len(stated):
-        order.append(stated["source"].iloc[stated["source"].isin(stated["target"]).argmin()])
-        stated = stated[stated["source"] != order[-1]]
-    return order
 
 
 def differences(adata: AnnData) -> list[Finding]:

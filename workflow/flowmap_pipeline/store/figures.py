@@ -72,7 +72,7 @@ def save_section(
 def save_all(drawings: Mapping[str, Drawing], folder: Path, dpi: int, workers: int = 1) -> None:
     """Matplotlib draws on one core, so each worker is a fork, which inherits the drawings."""
     folder.mkdir(exist_ok=True)
-    names = list(reversed(drawings))  # the slowest are listed last
+    names = list(drawings)[::-1]  # the slowest are listed last
     if workers == 1 or sys.platform != "linux":
         for name in names:
             save_named(folder, dpi, name, drawings)

@@ -136,7 +136,9 @@ function cellArrows() {
 function drawFlow() {
   // Conditions have flows of their own, and an average of them would be none's.
   const arrows = view.condition === null ? [] : zoomed() < CLOSE_UP ? streamlines() : cellArrows();
-  drawLines(arrows.map((arrow) => [...arrow.line, inkOf(arrow.solid), arrow.width]));
+  // As in the figures, faded flow is grey on white, so that it shows over dense cells.
+  const halos = arrows.filter((arrow) => !arrow.solid).map((arrow) => [...arrow.line, "white", arrow.width + 2]);
+  drawLines([...halos, ...arrows.map((arrow) => [...arrow.line, inkOf(arrow.solid), arrow.width])]);
   drawHeads(arrows.map((arrow) => [...arrow.head, inkOf(arrow.solid)]));
 }
 

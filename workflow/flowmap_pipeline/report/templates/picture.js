@@ -14,8 +14,9 @@ function drawPicture() {
     const text = ramp ? item.querySelector("strong").textContent : item.textContent;
     const room = 40 + pen.measureText(text).width + (ramp ? 200 : 0);
     if (x > 8 && x + room > width) [x, y] = [8, y + 20];
-    x += room;
-    return { x: x - room, y, text, mark, ramp };
+    const key = { x, y, text, mark, ramp };
+    [x, y] = ramp ? [8, y + 38] : [x + room, y]; // a scale has its numbers under it
+    return key;
   });
   Object.assign(canvas, { width: PICTURE_SCALE * width, height: PICTURE_SCALE * (y + 30) });
   pen.scale(PICTURE_SCALE, PICTURE_SCALE);
