@@ -68,6 +68,7 @@ def test_a_merged_object_gives_the_toy_cohorts_result_and_is_left_as_it_was(toy,
     assert ad.read_h5ad(tmp_path / "result.h5ad").uns["flowmap"]["format_version"] == 1
 
 
+@pytest.mark.deployment
 def test_pancreas_gives_the_workflows_result(tmp_path, shared_data):
     (tmp_path / "sheet.tsv").write_text(f"sample\tpath\nsample\t{shared_data / 'pancreas.h5ad'}\n")
     path = "results/cohorts/all/flowmap.h5ad"

@@ -77,6 +77,7 @@ def test_bad_samples_are_named_on_the_terminal_and_leave_nothing_behind(tmp_path
     assert before == {path: path.read_bytes() for path in before}
 
 
+@pytest.mark.deployment
 def test_two_cohorts_with_the_dynamical_model_and_then_one_more_sample(tmp_path):
     samples = {"007": simulated(300, genes=50), "other": simulated(60)}
     samples["007"].obs["clusters"] = (
@@ -107,6 +108,7 @@ def test_two_cohorts_with_the_dynamical_model_and_then_one_more_sample(tmp_path)
     assert not planned(tmp_path, targets[0], *config)
 
 
+@pytest.mark.deployment
 def test_pancreas_flows_from_progenitors_to_alpha_and_beta(tmp_path, shared_data):
     shutil.copyfile(shared_data / "pancreas.h5ad", tmp_path / "pancreas.h5ad")
     with h5py.File(tmp_path / "pancreas.h5ad", "a") as file:

@@ -110,6 +110,7 @@ def test_a_path_that_ends_among_other_cells_says_so():
     assert "mixes b with c" in judged(x, labels, "a>b a>c")[1]["doubt"]
 
 
+@pytest.mark.deployment
 def test_the_pancreas_has_its_four_fates_and_their_markers(shared_data):
     steps = [fm.analyse(ad.read_h5ad(shared_data / "pancreas_full.h5ad"), progress=False)]
     for name in ("field", "fixed_points", "pseudotime", "fates"):
