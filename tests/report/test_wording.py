@@ -9,10 +9,11 @@ import pandas as pd
 import pytest
 from running import snakemake
 
-from flowmap_core.result import upstream_first
+from flowmap_core.result import Table, upstream_first
 from flowmap_pipeline.report import map_data, verdict
 from flowmap_pipeline.report.cautions import cautions
-from flowmap_pipeline.report.details import as_given, details
+from flowmap_pipeline.report.details import details
+from flowmap_pipeline.report.sections import grid
 
 
 def paragraph(path):
@@ -158,9 +159,9 @@ def test_the_funnels_end_at_what_was_analysed(toy):
 def test_a_section_shows_every_clusters_top_ranks_and_keeps_labels_whole(tmp_path):
     labels = np.repeat(["1.10", "0.12345"], 200)
     rows = pd.DataFrame({"cluster": labels, "along": 10.844, "rank": np.tile(range(1, 201), 2)})
-    shown = as_given(rows).text
+    shown = grid(Table.GENE_GRADIENTS, rows).text
     assert shown["Cluster"].tolist() == ["1.10"] * 50 + ["0.12345"] * 50
-    assert set(shown["Along"]) == {"10.8"} and shown["Rank"].astype(int).max() == 50
+    assert set(shown["Change along the flow"]) == {"+10.844"}
 
 
 def test_a_sample_of_a_large_cohort_fits_the_page_and_keeps_a_rare_cluster():

@@ -13,7 +13,7 @@ from flowmap_pipeline.report.verdict import SIGNIFICANT
 
 TEXT, COUNT, SHARE, TWO, THREE = "{}", "{:,.0f}", "{:.0%}", "{:z.2f}", "{:z.3f}"
 MISSING = "\N{EN DASH}"
-LISTED_DRIVERS, LISTED_BORDERS, LISTED_GENES, SECTION_ROWS = 6, 40, 15, 100
+LISTED_DRIVERS, LISTED_BORDERS, LISTED_GENES = 6, 40, 15
 GROUP = {"cluster": ("Cluster", TEXT), "condition": ("Condition", TEXT)}
 
 CONTRAST = {"cluster": ("Cluster", TEXT), "condition_a": ("A", TEXT), "condition_b": ("B", TEXT)}
@@ -48,17 +48,6 @@ def table(rows: pd.DataFrame, columns: Mapping[str, tuple[str, str]], bar: str =
     )
     faded = rows["faded"].tolist() if "faded" in rows else [False] * len(rows)
     return Grid(pd.DataFrame(text), numeric, bars, faded)
-
-
-def as_given(rows: pd.DataFrame) -> Grid:
-    """The first rows of any table, under its own column names."""
-    # Of a table with a ranking for each cluster, the top of each says more than all of the first.
-    order = (
-        np.argsort(rows["rank"].to_numpy(), kind="stable") if "rank" in rows else range(len(rows))
-    )
-    rows = rows.iloc[np.sort(order[:SECTION_ROWS])]
-    forms = {name: {"f": "{:.3g}", "i": COUNT}.get(rows[name].dtype.kind, TEXT) for name in rows}
-    return table(rows, {n: (n.replace("_", " ").capitalize(), form) for n, form in forms.items()})
 
 
 def details(adata: AnnData) -> dict[str, Grid]:
