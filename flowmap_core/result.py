@@ -11,6 +11,7 @@ from typing import Any, Self
 FORMAT_VERSION = 1
 PREFIX = "flowmap_"  # keeps our columns apart from the user's
 UNLABELLED = "unlabelled"
+SIGNIFICANT = 0.05  # the q value under which conditions are said to differ
 
 
 class Place(str):

@@ -11,10 +11,10 @@ from matplotlib.lines import Line2D
 from flowmap_core.maths.arrays import capped_sample
 from flowmap_core.plots import flow, genes, style
 from flowmap_core.plots.view import MOMENTS, view
-from flowmap_core.result import Key, Table
+from flowmap_core.result import SIGNIFICANT, Key, Table
 
 SIDES = ("#0072B2", "#D55E00")  # the first and the second condition
-SIGNIFICANT, NAMED_GENES = 0.05, 6
+NAMED_GENES = 6
 
 
 def flow_difference(

@@ -6,8 +6,8 @@ import numpy as np
 from anndata import AnnData
 
 from flowmap_core.maths.groups import conditions
-from flowmap_core.result import SPACES, Key, Table
-from flowmap_pipeline.report.verdict import REVERSAL, SIGNIFICANT, Finding
+from flowmap_core.result import SIGNIFICANT, SPACES, Key, Table
+from flowmap_pipeline.report.verdict import REVERSAL, Finding
 from flowmap_pipeline.words import groups, listed
 
 FEWEST_COUNTS, LEAST_OF_TYPICAL = 1000, 0.5

@@ -7,9 +7,8 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from flowmap_core.result import SPACES, Key, Table
+from flowmap_core.result import SIGNIFICANT, SPACES, Key, Table
 from flowmap_pipeline.estimators import DEGENERATE
-from flowmap_pipeline.report.verdict import SIGNIFICANT
 
 TEXT, COUNT, SHARE, TWO, THREE = "{}", "{:,.0f}", "{:.0%}", "{:z.2f}", "{:z.3f}"
 MISSING = "\N{EN DASH}"

@@ -7,10 +7,9 @@ from typing import Any
 import pandas as pd
 from anndata import AnnData
 
-from flowmap_core.result import Table, Verdict, upstream_first
+from flowmap_core.result import SIGNIFICANT, Table, Verdict, upstream_first
 from flowmap_pipeline.words import counted, listed
 
-SIGNIFICANT = 0.05
 Q, PAIR = f"(q\xa0<\xa0{SIGNIFICANT})", ["condition_a", "condition_b"]
 NAMED_GENES = 5
 LEAST_SHIFT = 0.5  # standard deviations; a change in expression alone can give less

@@ -38,8 +38,10 @@ class Optional:
         for target, stages in self.targets.items():
             for stage in stages:
                 name, own = f"{cohort.name}/{stage.name}", files(stage, cohort)
-                self.want([name] if own["section"].exists() else [])
-                found += [own] if {target, name} & self.wanted else []
+                if own["section"].exists():
+                    self.want([name])
+                if {target, name} & self.wanted:
+                    found.append(own)
         return found
 
 

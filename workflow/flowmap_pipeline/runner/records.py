@@ -97,7 +97,8 @@ class Ledger:
             if (self.outdir / name).exists() and not self.made(record, self.outdir / name)
         ]
         same_shape = len(hashes) == len(record.inputs) and record.follows == self.ids(task.follows)
-        return found if found or not same_shape or self.foreign(task, in_folders=False) else None
+        unlisted = any(p.is_file() and self.relative(p) not in record.outputs for p in task.outputs)
+        return found if found or unlisted or not same_shape else None
 
     def ids(self, names: Iterable[str]) -> dict[str, str]:
         return {name: self.records[name].id if name in self.records else "" for name in names}
@@ -107,9 +108,9 @@ class Ledger:
             path
         )
 
-    def foreign(self, task: Task, *, in_folders: bool = True) -> list[Path]:
+    def foreign(self, task: Task) -> list[Path]:
         """The files that running the job would replace, and that the pipeline did not make."""
-        paths = files_in(task.outputs) if in_folders else [p for p in task.outputs if p.is_file()]
+        paths = files_in(task.outputs)
         if record := self.records.get(task.name):
             return [path for path in paths if not self.made(record, path)]
         # In a folder, only the job itself can show which names are the pipeline's.

@@ -11,7 +11,7 @@ from flowmap_core.maths.groups import conditions
 from flowmap_core.plots import comparison, style
 from flowmap_core.plots.panels import panels
 from flowmap_core.plots.view import GENE_LAYERS
-from flowmap_core.result import Key, Table
+from flowmap_core.result import SIGNIFICANT, Key, Table
 from flowmap_pipeline.store.figures import Drawing
 from flowmap_pipeline.store.reading import Steps
 
@@ -64,7 +64,7 @@ def pairs_in(adata: AnnData, table: Table) -> list[tuple[str, str]]:
 
 def leading_genes(rows: pd.DataFrame) -> pd.DataFrame:
     """The genes that differ most surely, each in the cluster that shows it best."""
-    rows = rows[rows["q_value"] < comparison.SIGNIFICANT].sort_values("p_value", kind="stable")
+    rows = rows[rows["q_value"] < SIGNIFICANT].sort_values("p_value", kind="stable")
     return rows.drop_duplicates("gene")[["gene", "cluster", "condition_a", "condition_b"]][
         :PORTRAITS
     ]

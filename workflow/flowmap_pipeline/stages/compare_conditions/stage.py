@@ -5,7 +5,7 @@ import pandas as pd
 
 from flowmap_core.maths import replicates
 from flowmap_core.maths.groups import conditions
-from flowmap_core.result import Table
+from flowmap_core.result import SIGNIFICANT, Table
 from flowmap_pipeline.settings.model import Comparison
 from flowmap_pipeline.stages.compare_conditions import tables
 from flowmap_pipeline.stages.compare_conditions.composition import (
@@ -68,7 +68,7 @@ def stalls(rows: pd.DataFrame, evidence: pd.DataFrame) -> pd.Series:
             for names in (rows[f"condition_{own}"], rows[f"condition_{other}"])
         )
         slow = rows[f"speed_{own}"] * cosine < STALL * rows[f"speed_{other}"]
-        stalled = (rows["q_value"] < tables.SIGNIFICANT) & slow & other_moves & ~moves
+        stalled = (rows["q_value"] < SIGNIFICANT) & slow & other_moves & ~moves
         found = found.mask(stalled, rows[f"condition_{own}"])
     return found
 

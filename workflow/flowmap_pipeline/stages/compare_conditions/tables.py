@@ -7,8 +7,6 @@ import pandas as pd
 
 from flowmap_core.result import Table
 
-SIGNIFICANT = 0.05
-
 
 def typed(names: str, kind: Any) -> dict[str, Any]:
     return dict.fromkeys(names.split(), kind)
