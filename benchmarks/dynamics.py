@@ -13,7 +13,7 @@ import scvelo as scv
 import flowmap_pipeline as fm
 from flowmap_core.result import Key
 from flowmap_pipeline.stages import fit_dynamics
-from flowmap_pipeline.stages.estimate_velocity.steady_state import Neighbourhoods
+from flowmap_pipeline.stages.estimate_velocity.steady_state import holding
 from flowmap_pipeline.store.reading import Steps
 
 
@@ -25,13 +25,13 @@ def main() -> None:
     scv.settings.verbosity = 0
     data, rng = Steps(fm.analyse(ad.read_h5ad(given.counts))), np.random.default_rng(0)
     genes = rng.choice(np.flatnonzero(data[Key.VELOCITY_GENES]), given.genes, replace=False)
-    everyone = Neighbourhoods(data[Key.GRAPH])
+    everyone = data.smoothing.average
 
     def velocities(recover: Callable[[ad.AnnData], None], noise: float = 0) -> pd.DataFrame:
         layers = {key.entry: data.layer(key, genes) for key in (Key.MS, Key.MU)}
         for layer in layers.values():
             layer *= rng.lognormal(0, noise, layer.shape)
-        adata, start = everyone.holding(**layers), time.process_time()
+        adata, start = holding(everyone, **layers), time.process_time()
         recover(adata)
         print(f"{time.process_time() - start:6.1f} s", end="  ")
         scv.tl.velocity(adata, mode="dynamical", min_r2=None)

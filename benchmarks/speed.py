@@ -4,50 +4,20 @@ On a new installation, the first case includes the time that libraries take to c
 """
 
 import argparse
-import contextlib
-import re
 import shutil
-import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import pandas as pd
-import psutil
-from launch import ROOT, workflow_command
+from launch import ROOT, step_seconds, watch, workflow_command
 
 from flowmap_pipeline.stages.simulate_toy import draw_cells, make_tissue
 
-INTERVAL = 0.5
 IN_MEMORY = """
 import sys, anndata, flowmap_pipeline
 flowmap_pipeline.analyse(anndata.read_h5ad(sys.argv[1]), velocity={"mode": sys.argv[2]})
 """
-
-
-def watch(command: list[str], log: Path) -> dict[str, float]:
-    """Run `command`. Memory that forked processes share is counted once."""
-    start, peak = time.perf_counter(), 0
-    with log.open("w") as file:
-        process = psutil.Popen(command, stdout=file, stderr=subprocess.STDOUT)
-        while process.returncode is None:
-            with contextlib.suppress(psutil.Error):  # a process can end while it is being read
-                members = [process, *process.children(recursive=True)]
-                peak = max(peak, sum(member.memory_full_info().pss for member in members))
-            with contextlib.suppress(psutil.TimeoutExpired):
-                process.wait(INTERVAL)
-    if process.returncode:
-        sys.exit(log.read_text())
-    return {"seconds": time.perf_counter() - start, "GB": peak / 1e9}
-
-
-def step_seconds(results: Path) -> pd.Series:
-    """Each rule's time, from its logs. Blocks of one rule differ by a number."""
-    logs = sorted(results.glob("*/*/logs/*.log"), key=lambda log: log.stat().st_mtime)
-    seconds = [float(re.findall(r"Finished in (\S+)", log.read_text())[-1]) for log in logs]
-    names = [log.stem.rstrip("_0123456789") for log in logs]
-    return pd.Series(seconds, names).groupby(level=0, sort=False).sum()
 
 
 def compare(counts: Path, folder: Path, given: argparse.Namespace) -> None:

@@ -9,4 +9,5 @@ dependencies:
   - pandas=2.3.3
   - pydantic=2.14.1
   - scipy=1.16.3
+  - threadpoolctl=3.7.0
   - openpyxl=3.1.5

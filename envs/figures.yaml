@@ -9,6 +9,7 @@ dependencies:
   - pandas=2.3.3
   - pydantic=2.14.1
   - scipy=1.16.3
+  - threadpoolctl=3.7.0
   - bokeh=3.10.0
   - jinja2=3.1.6
   - matplotlib-base=3.11.2

@@ -8,6 +8,7 @@ dependencies:
   - pandas=2.3.3
   - pydantic=2.14.1
   - scipy=1.16.3
+  - threadpoolctl=3.7.0
   - pip
   - pip:
       - polars==2.2.0

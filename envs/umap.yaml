@@ -8,7 +8,7 @@ dependencies:
   - pandas=2.3.3
   - pydantic=2.14.1
   - scipy=1.16.3
-  - scikit-learn=1.9.1
+  - threadpoolctl=3.7.0
   - pip
   - pip:
       - knncolle==0.3.1

@@ -10,9 +10,9 @@ from flowmap_pipeline.store.reading import Steps
 from flowmap_pipeline.store.tsv import write_tables
 
 
-def main(steps: list[Path], out: Output, tables: list[Output]) -> None:
+def main(steps: list[Path], out: Output, tables: list[Output], threads: int = 1) -> None:
     data = Steps(*steps, stage=STAGES["assemble"])
-    assemble(data, out)
+    assemble(data, out, threads)
     write_tables({Table.CELLS.entry: cell_table(data), Table.GENES.entry: gene_table(data)}, tables)
 
 

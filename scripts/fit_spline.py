@@ -7,8 +7,8 @@ from flowmap_pipeline.runner.stages import on_files
 from flowmap_pipeline.stages.fit_spline import fit_spline
 
 
-def main(steps: list[Path], settings: Json, out: Output) -> None:
-    on_files(fit_spline, steps, settings, out)
+def main(steps: list[Path], settings: Json, out: Output, threads: int = 1) -> None:
+    on_files(fit_spline, steps, settings, out, threads=threads)
 
 
 if __name__ == "__main__":

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from flowmap_pipeline.runner.job import Json, Output, run
 from flowmap_pipeline.settings.model import Input
-from flowmap_pipeline.stages.import_sample import import_sample
+from flowmap_pipeline.stages.import_sample import import_sample, write_counts
 
 
 def main(sample: Json, settings: Json, out: Output) -> None:
@@ -18,7 +18,7 @@ def main(sample: Json, settings: Json, out: Output) -> None:
         fixed=sample["fixed"],
         rows=sample.get("rows", 1),
     )
-    adata.write_h5ad(out, convert_strings_to_categoricals=False)
+    write_counts(adata, out)
 
 
 if __name__ == "__main__":

@@ -7,8 +7,8 @@ from flowmap_pipeline.runner.stages import on_files
 from flowmap_pipeline.stages.project_velocities import project_velocities
 
 
-def main(steps: list[Path], settings: Json, out: Output) -> None:
-    on_files(project_velocities, steps, settings, out)
+def main(steps: list[Path], settings: Json, out: Output, threads: int = 1) -> None:
+    on_files(project_velocities, steps, settings, out, threads=threads)
 
 
 if __name__ == "__main__":

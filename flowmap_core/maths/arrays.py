@@ -7,9 +7,11 @@ from typing import Any, TypeVar
 
 import numpy as np
 from scipy import sparse
+from threadpoolctl import ThreadpoolController
 
 Item = TypeVar("Item")
 Value = TypeVar("Value")
+THREAD_POOLS = ThreadpoolController()
 
 
 def as_matrix(
@@ -43,9 +45,12 @@ def blocks(length: int, size: int = 2048) -> list[slice]:
 def in_threads(
     function: Callable[[Item], Value], items: Iterable[Item], threads: int
 ) -> Iterator[Value]:
-    """Like ``map``, with at most `threads` results waiting, so that memory stays bounded."""
+    """Like ``map``, with at most `threads` results waiting, so that memory stays bounded.
+
+    Linear algebra gets one thread in each, so its rounding does not depend on `threads`.
+    """
     remaining = iter(items)
-    with ThreadPoolExecutor(threads) as pool:
+    with THREAD_POOLS.limit(limits=1, user_api="blas"), ThreadPoolExecutor(threads) as pool:
         waiting = [pool.submit(function, item) for item in islice(remaining, threads)]
         while waiting:
             value = waiting.pop(0).result()

@@ -108,6 +108,7 @@ def estimate_field(
     calibration: Calibration | None = None,
     hops: int = HOPS,
     prior: float = PRIOR,
+    threads: int = 1,
 ) -> Field:
     """Estimate each cell's velocity in the embedding.
 
@@ -130,7 +131,8 @@ def estimate_field(
     genes = V.shape[1]
     calibration = calibration or Calibration(np.ones(genes), np.ones(genes))
     groups = np.arange(genes) % GENE_GROUPS == np.arange(min(genes, GENE_GROUPS))[:, None]
-    metric, pulls = normal_equations(spline, Z, V, calibration.weights, groups * calibration.rates)
+    rates = groups * calibration.rates
+    metric, pulls = normal_equations(spline, Z, V, calibration.weights, rates, threads)
     pooling = Pooling(Z, graph, hops=hops, prior=prior)
     metric, pulls = pooling(metric), pooling(pulls)
     velocities = pooling.solve(metric, pulls.sum(1))

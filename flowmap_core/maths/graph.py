@@ -47,3 +47,10 @@ def smoother(graph: sparse.csr_matrix) -> sparse.csr_matrix:
     degrees = np.diff(weights.indptr)
     weights.data /= np.repeat(degrees, degrees)
     return weights
+
+
+def group_totals(matrix: sparse.csr_matrix, sources: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """The sum of the entries from each group of cells to each, with groups numbered from 0."""
+    shape = int(sources.max()) + 1, int(targets.max()) + 1
+    rows = np.repeat(sources.astype(int) * shape[1], np.diff(matrix.indptr))
+    return np.bincount(rows + targets[matrix.indices], matrix.data, np.prod(shape)).reshape(shape)

@@ -69,18 +69,16 @@ class Asymmetry:
 
     def of(self, flows: np.ndarray) -> np.ndarray:
         """(pairs, q) what each of the (m, k, q) `flows` would add to the sums of `terms`."""
-        moments = self.on_all_axes(np.tensordot(self.contrasts, flows, 1))
-        return (
-            moments[self.first, self.second] - moments[self.second, self.first]
-        ) * self.precision
+        moments = self.on_all_axes(product(self.contrasts, flows))
+        return (moments - moments.transpose(1, 0, 2))[self.first, self.second] * self.precision
 
     def of_each_patch(self, flows: np.ndarray) -> np.ndarray:
         """(pairs, m, q) the same for each patch's part of each flow."""
-        parts, weights = self.on_all_axes(flows).transpose(1, 0, 2), self.contrasts[:, :, None]
-        ordered = (
-            weights[self.first] * parts[self.second] - weights[self.second] * parts[self.first]
-        )
-        return ordered * self.precision[:, :, None]
+        parts = self.on_all_axes(flows).transpose(1, 0, 2).astype(np.float32, order="C")
+        weights = self.contrasts[:, :, None].astype(np.float32)
+        ordered = weights[self.first] * parts[self.second]
+        ordered -= weights[self.second] * parts[self.first]
+        return np.multiply(ordered, self.precision[:, :, None], out=ordered, dtype=np.float32)
 
     def on_all_axes(self, values: np.ndarray) -> np.ndarray:
         others = len(self.contrasts) - len(self.spread)
@@ -121,21 +119,21 @@ def fit_lag(
     walk = links / links.sum(1, keepdims=True)
     # steps[i, :, j] is the step from the middle of i's neighbours to j, times j's share of them.
     steps = (positions.T - (walk @ positions)[:, :, None]) * walk[:, None]
-    families = smooth_flows(steps, links)  # half of the prior goes to each
-    sized = [ratio(each, np.linalg.norm(asymmetry.of(each)) * np.sqrt(2)) for each in families]
-    flows = np.concatenate(sized, -1)
-    design = asymmetry.of(flows)
-    covariance = design @ design.T
-    smooth = product(flows, design.T @ posterior(covariance, asymmetry.terms))
+    covariance = operator = np.zeros((), np.float32)
+    for flows in smooth_flows(steps, links):  # half of the prior goes to each family
+        design = asymmetry.of(flows)
+        weighted = ratio(design.T, 2 * np.linalg.norm(design) ** 2)
+        covariance, operator = covariance + design @ weighted, operator + product(flows, weighted)
+    smooth = product(operator, posterior(covariance, asymmetry.terms))
 
     # The free fit adds any vector for a cluster or a patch, carried onto the patch's tangents.
     tangents = steps @ positions
     tangents = ratio(tangents, np.linalg.eigvalsh(tangents)[:, -1, None, None])
     local = asymmetry.of_each_patch(tangents)
-    shared = ((clusters[:, None] == clusters) + PATCH_FREEDOM * np.eye(len(x))) @ local
-    own = np.tensordot(local, shared, ([1, 2], [1, 2]))
+    shared = ((clusters[:, None] == clusters) + PATCH_FREEDOM * np.eye(len(x))).astype("f") @ local
+    own = np.tensordot(local, shared, ([1, 2], [1, 2])).astype(np.float64)
     size = ratio(1, own.trace())
-    operator = product(flows, design.T) + tangents @ shared.transpose(1, 2, 0) * size
+    operator += (tangents * size).astype(np.float32) @ shared.transpose(1, 2, 0).copy()
     free = product(operator, posterior(covariance + size * own, asymmetry.terms))
     return Lag(axes, positions, smooth, free)
 
@@ -159,19 +157,22 @@ def smooth_flows(steps: np.ndarray, links: np.ndarray) -> tuple[np.ndarray, np.n
     frequency, modes = np.linalg.eigh(np.eye(len(links)) - links / root / root[:, None])
     varying = frequency > 1e-9  # the others are constant on each part of the graph
     modes = modes / root[:, None]
-    gradients = steps @ modes
+    gradients = np.tensordot(steps, modes, 1).astype(np.float32)
 
     p, q = np.triu_indices(min(AXES, len(links)), 1)
     p, q = p[varying[p]], q[varying[p]]
-    turns = modes[:, None, p] * gradients[:, :, q] - modes[:, None, q] * gradients[:, :, p]
     sources = (modes * root[:, None] ** 2).T @ (modes[:, p] * modes[:, q])
     sources *= (frequency[p] - frequency[q]) * ratio(1, frequency * varying)[:, None]
-    cycles = turns + gradients @ sources
+    cycles = product(gradients, sources)
+    cycles += modes[:, None, p].astype(np.float32) * gradients.take(q, 2)
+    cycles -= modes[:, None, q].astype(np.float32) * gradients.take(p, 2)
 
     progress, cycling = (
         (frequency + corner) ** (-power / 2) for corner, power in (PROGRESS_PRIOR, CYCLE_PRIOR)
     )
-    return (gradients * progress)[:, :, varying], cycles * cycling[p] * cycling[q]
+    gradients *= (progress * varying).astype(np.float32)
+    cycles *= (cycling[p] * cycling[q]).astype(np.float32)
+    return gradients, cycles
 
 
 def posterior(covariance: np.ndarray, terms: np.ndarray) -> np.ndarray:
@@ -190,5 +191,5 @@ def posterior(covariance: np.ndarray, terms: np.ndarray) -> np.ndarray:
 
 
 def product(flows: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """The large product of a fit, for which single precision is enough."""
-    return np.tensordot(flows.astype(np.float32), weights.astype(np.float32), 1)
+    """A large product of a fit, for which single precision is enough."""
+    return np.tensordot(np.asarray(flows, np.float32), np.asarray(weights, np.float32), 1)

@@ -1,7 +1,6 @@
 """Patches: small sets of similar cells, whose mean counts are firm enough to take logs of."""
 
 import warnings
-from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -42,9 +41,3 @@ def halving(patch: np.ndarray, rng: np.random.Generator) -> sparse.csr_matrix:
     average = averager(patch, patch.max() + 1)
     signs = rng.choice([-1.0, 1.0], len(patch))
     return average @ sparse.diags(signs - (average @ signs)[patch])
-
-
-def count_links(graph: Any, labels: np.ndarray) -> np.ndarray:
-    """How many of the sparse `graph`'s edges join each pair of `labels`."""
-    member = sparse.csr_matrix((np.ones(len(labels)), (np.arange(len(labels)), labels)))
-    return (member.T @ (graph @ member)).toarray()

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from flowmap_core.maths.arrays import as_matrix, blocks, ratio
+from flowmap_core.maths.arrays import as_matrix, blocks, in_threads, ratio
 from flowmap_core.maths.spline import Spline
 
 LARGEST_CONDITION = 1e6  # directions of J weaker than this, relative to its strongest, are ignored
@@ -35,11 +35,11 @@ def project_velocities(spline: Spline, Z: Any, V: Any) -> np.ndarray:
     return project(spline, Z, V).velocities
 
 
-def project(spline: Spline, Z: Any, V: Any) -> Projection:
+def project(spline: Spline, Z: Any, V: Any, threads: int = 1) -> Projection:
     """`project_velocities`, with each cell's diagnostics."""
     Z, V = checked(spline, Z, V)
     equal = np.ones(V.shape[1])
-    metric, pulls = normal_equations(spline, Z, V, equal, equal[None])
+    metric, pulls = normal_equations(spline, Z, V, equal, equal[None], threads)
     pull = pulls[:, 0]
     inverse, condition = pseudo_inverse(metric)
     velocities = np.einsum("nde,ne->nd", inverse, pull)
@@ -55,7 +55,12 @@ def checked(spline: Spline, Z: Any, V: Any) -> tuple[np.ndarray, np.ndarray]:
 
 
 def normal_equations(
-    spline: Spline, Z: np.ndarray, V: np.ndarray, weights: np.ndarray, rates: np.ndarray
+    spline: Spline,
+    Z: np.ndarray,
+    V: np.ndarray,
+    weights: np.ndarray,
+    rates: np.ndarray,
+    threads: int = 1,
 ) -> tuple[np.ndarray, np.ndarray]:
     """(n, d, d) ``J'WJ``, and (n, r, d) ``J'W(rates * v)`` for each row of the (r, p) `rates`.
 
@@ -70,12 +75,15 @@ def normal_equations(
         for row, genes in zip(rates, used, strict=True)
     ]
     metric, pulls = np.empty((*Z.shape, Z.shape[1])), np.empty((len(Z), len(rates), Z.shape[1]))
-    for rows in blocks(len(Z), 512):
+
+    def fill(rows: slice) -> None:
         gradient = spline.basis_gradient(Z[rows])
         tangents = np.tensordot(gradient, triangle.T, 1)
         metric[rows] = np.vecdot(tangents[:, :, None], tangents[:, None])
         for row, (genes, to_basis) in enumerate(zip(used, maps, strict=True)):
             pulls[rows, row] = np.vecdot(gradient, (V[rows].take(genes, 1) @ to_basis)[:, None])
+
+    list(in_threads(fill, blocks(len(Z), 512), threads))
     return metric, pulls
 
 

@@ -7,7 +7,7 @@ from typing import Any, Literal, get_args
 import numpy as np
 from scipy import sparse
 
-from flowmap_core.maths.arrays import as_matrix, averager, blocks, in_threads, ratio
+from flowmap_core.maths.arrays import as_matrix, blocks, in_threads, ratio
 
 Rule = Literal["cosine", "uniform", "distance", "dot"]
 
@@ -198,15 +198,3 @@ def score_edges(edges: Edges, tau: float, rule: Rule = "cosine") -> Transitions:
         opposed=best < 0,
         isolated=neighbours == 0,
     )
-
-
-def cluster_flows(
-    scores: sparse.csr_matrix, sources: np.ndarray, targets: np.ndarray
-) -> np.ndarray:
-    """The mean score that the cells of each source group give to each target group.
-
-    `sources` and `targets` number each cell's group from 0. An empty source has a row of zeros.
-    """
-    cells = np.arange(len(targets))
-    membership = sparse.csr_matrix((np.ones(len(cells)), (cells, targets)))
-    return (averager(sources, sources.max() + 1) @ (scores @ membership)).toarray()

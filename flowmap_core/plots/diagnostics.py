@@ -6,7 +6,7 @@ import numpy as np
 from anndata import AnnData
 from matplotlib.axes import Axes
 
-from flowmap_core.maths.arrays import capped_sample, ratio
+from flowmap_core.maths.arrays import ratio
 from flowmap_core.maths.groups import conditions
 from flowmap_core.plots import flow, style
 from flowmap_core.plots.view import view
@@ -28,10 +28,11 @@ def spline_r2(adata: AnnData, *, ax: Axes | None = None) -> Axes:
 def tangent_share(adata: AnnData, *, ax: Axes | None = None, basis: str | None = None) -> Axes:
     """The share of each cell's velocity that the embedding can show."""
     adata = view(adata, basis=basis)
-    axes, cells = style.axes_for(ax), capped_sample(adata.n_obs, style.MOST_POINTS, 0)
+    axes, cells = style.axes_for(ax), np.arange(adata.n_obs)
+    cells = style.visible(axes, cells)
     share = Key.TANGENT_SHARE.of(adata).to_numpy()[cells]
     size = np.clip(10_000 / len(cells), 1, 12)
-    look = {"s": size, "vmin": 0, "vmax": 1, "linewidths": 0, "rasterized": True}
+    look = style.dot(size) | {"vmin": 0, "vmax": 1}
     points = axes.scatter(*flow.plane(adata)[0][cells].T, c=share, **look)
     axes.figure.colorbar(points, ax=axes, shrink=0.7)
     axes.set(title="Share of velocity in the tangent plane", aspect="equal")

@@ -10,7 +10,6 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap, ListedColormap, to_hex, to_rgb, to_rgba_array
 from matplotlib.lines import Line2D
 
-from flowmap_core.maths.arrays import capped_sample
 from flowmap_core.maths.groups import conditions
 from flowmap_core.plots.view import COLOUR
 
@@ -76,6 +75,17 @@ def cells_of(adata: AnnData, condition: str | None) -> np.ndarray:
     return np.flatnonzero(values == condition)
 
 
+def visible(ax: Any, cells: np.ndarray) -> np.ndarray:
+    """The cells in a random order. A small panel gets fewer, as more would only cover them."""
+    share = np.clip((ax.bbox.width / ax.figure.dpi / 4) ** 2, 0.4, 1)
+    return np.random.default_rng(0).permutation(cells)[: int(share * MOST_POINTS)]
+
+
+def dot(area: float) -> dict[str, Any]:
+    """A tiny octagon looks like a circle, and is drawn faster."""
+    return {"s": area, "marker": "o" if area > 6 else "8", "linewidths": 0, "rasterized": True}
+
+
 def draw_cells(
     ax: Any,
     adata: AnnData,
@@ -86,10 +96,10 @@ def draw_cells(
     alpha: float = 0.6,
 ) -> None:
     """Scatter `cells`, coloured by cluster or as the view says, in an order that hides none."""
-    cells = np.random.default_rng(0).permutation(cells[capped_sample(len(cells), MOST_POINTS, 0)])
+    cells = visible(ax, cells)
     column = COLOUR if COLOUR in adata.obs else "clusters"
     values, area = adata.obs[column], size * np.clip(40_000 / len(cells), 3, 40)
-    look = {"s": area, "linewidths": 0, "rasterized": True}
+    look = dot(area)
     if values.dtype == "category":
         colours = to_rgba_array([*palette(adata, column), GREY], alpha)  # a missing value is -1
         ax.scatter(*points[cells].T, c=colours[values.cat.codes.to_numpy()[cells]], **look)
@@ -107,10 +117,10 @@ def draw_values(
     ax: Any, Z: np.ndarray, values: np.ndarray, cells: np.ndarray, label: str, **scale: Any
 ) -> None:
     """A map of `cells` coloured by their `values`, with a small scale. Grey cells have none."""
-    cells = np.random.default_rng(0).permutation(cells[capped_sample(len(cells), MOST_POINTS, 0)])
+    cells = visible(ax, cells)
     area = np.clip(2500 * (ax.bbox.width / ax.figure.dpi) ** 2 / len(cells), 0.8, 16)
     look = {"cmap": colormaps["viridis"].with_extremes(bad=GREY), "plotnonfinite": True} | scale
-    dots = ax.scatter(*Z[cells].T, c=values[cells], s=area, lw=0, rasterized=True, **look)
+    dots = ax.scatter(*Z[cells].T, c=values[cells], **dot(area), **look)
     ax.update_datalim(Z)
     ax.set_aspect("equal", "datalim")
     ax.set_axis_off()

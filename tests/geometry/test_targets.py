@@ -215,7 +215,9 @@ def test_cells_of_another_depth_with_fewer_genes_return_to_their_places(folder, 
 def test_independent_cells_of_the_same_tissue_fit_and_land_at_their_times(folder, toy, tmp_path):
     samples = {f"s{n}": toy_sample(n, treated=False, seed=0) for n in (97, 98, 99)}
     data = Analysis(tmp_path, samples).run(*TO_VELOCITY).data
-    ad.AnnData(var=data.var[[]], layers={"Ms": data["layers/Ms"]}).write_h5ad(tmp_path / "new.h5ad")
+    ad.AnnData(var=data.var[[]], layers={"Ms": data.layer("layers/Ms", slice(None))}).write_h5ad(
+        tmp_path / "new.h5ad"
+    )
     placed = analyse(folder, "placement", new_cells=str(tmp_path / "new.h5ad"))
     beside = KDTree(toy.obsm["X_umap"]).query(placed[["umap_1", "umap_2"]])[1]
     assert spearmanr(toy.obs["true_time"].iloc[beside], data.obs["true_time"])[0] > 0.98

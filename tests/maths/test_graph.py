@@ -3,6 +3,7 @@ import pytest
 from scipy import sparse
 from scipy.spatial import KDTree
 from sklearn.decomposition import PCA
+from threadpoolctl import threadpool_limits
 
 from flowmap_core.maths import pca
 from flowmap_core.maths.graph import connectivities, membership
@@ -54,3 +55,37 @@ def test_principal_components_are_scikit_learns():
     mean, axes = pca.principal_axes(sparse.csr_matrix(X), 5)
     expected = PCA(5, svd_solver="full").fit_transform(X.astype(float))
     np.testing.assert_allclose(pca.transform(sparse.csr_matrix(X), axes, mean), expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_the_exact_search_is_a_k_d_trees_whatever_the_threads(seed):
+    rng = np.random.default_rng(seed)
+    cells, dimensions = int(rng.choice([2, 7, 50, 700])), int(rng.choice([1, 2, 30]))
+    points = rng.normal(size=(cells, dimensions)) * 10.0 ** rng.integers(-4, 5)
+    points = (points + rng.choice([0, 1000]) * points.std()).astype(rng.choice(["f", "d"]))
+    points[rng.random(cells) < 0.1] = points[0]
+    count = int(rng.integers(1, min(cells, 60)))
+    indices, distances = nearest(points, count)
+    expected = KDTree(points).query(points, np.arange(count) + 2)[0]
+    np.testing.assert_allclose(distances, expected, 1e-6)
+    np.testing.assert_allclose(
+        np.linalg.norm(points[indices] - points[:, None], axis=2), expected, 1e-5
+    )
+    assert (indices != np.arange(cells)[:, None]).all() and np.diff(np.sort(indices)).all()
+    np.testing.assert_array_equal(nearest(points, count, threads=3)[0], indices)
+
+
+def test_tight_types_that_lie_far_apart_keep_their_exact_neighbours():
+    rng = np.random.default_rng(5)
+    points = np.repeat(rng.normal(0, 3000, (3, 10)), 400, 0) + rng.normal(size=(1200, 10))
+    points = points.astype(np.float32)
+    exact = KDTree(points).query(points, 16)[0][:, 1:]
+    np.testing.assert_allclose(nearest(points, 15)[1], exact, 1e-6)
+
+
+def test_principal_axes_do_not_depend_on_the_threads():
+    X = np.random.default_rng(6).gamma(1, 1, (5000, 300)).astype(np.float32)
+    with threadpool_limits(1):
+        alone = pca.principal_axes(X, 10)[1]
+    with threadpool_limits(2):
+        np.testing.assert_allclose(pca.principal_axes(X, 10, threads=2)[1], alone, atol=1e-11)

@@ -3,8 +3,9 @@ import pytest
 from scipy import sparse
 
 from flowmap_core.maths import lineage
+from flowmap_core.maths.graph import group_totals
 from flowmap_core.maths.lag import fit_lag
-from flowmap_core.maths.patches import count_links, cut_patches
+from flowmap_core.maths.patches import cut_patches
 from flowmap_core.maths.profiles import by_stable_genes, profiles
 
 PATCHES, GENES = 60, 400
@@ -122,4 +123,7 @@ def test_patches_stay_inside_their_groups_and_a_rare_group_keeps_some():
 
 def test_links_are_counted_between_labels():
     graph = np.array([[0, 1, 1], [1, 0, 1], [1, 1, 0]])
-    assert count_links(sparse.csr_matrix(graph), np.array([0, 0, 1])).tolist() == [[2, 2], [2, 0]]
+    assert group_totals(sparse.csr_matrix(graph), *[np.array([0, 0, 1])] * 2).tolist() == [
+        [2, 2],
+        [2, 0],
+    ]

@@ -1,10 +1,11 @@
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import sparse
 from scipy.special import softmax
 
 from flowmap_core import transition_scores
-from flowmap_core.maths.transitions import cluster_flows
+from flowmap_pipeline.stages.score_transitions import flow_table
 
 STRETCH = np.diag([2, 1])
 
@@ -118,5 +119,6 @@ def test_tau_must_be_positive(tau):
 
 def test_cluster_flows_are_mean_scores():
     scores = sparse.csr_matrix([[0, 0.5, 0.5], [0, 0, 1], [0, 1, 0]])
-    clusters = np.array([0, 0, 1])
-    np.testing.assert_allclose(cluster_flows(scores, clusters, clusters), [[0.25, 0.75], [1, 0]])
+    table = flow_table(scores, scores, pd.Categorical([*"aab"]), pd.Categorical([*"xxx"]))
+    rows = table[["source", "target", "score"]].to_numpy().tolist()
+    assert rows == [["a", "a", 0.25], ["a", "b", 0.75], ["b", "a", 1]]

@@ -130,7 +130,7 @@ def test_imported_velocities_lead_only_where_the_counts_agree(tmp_path, sign):
     adata = simulated(900, genes=400)
     data = Analysis(tmp_path / "first", {"s": adata}).run(*TO_VELOCITY).data
     adata = adata[data.obs.index, data.var.index].copy()
-    adata.layers["mine"] = sign * data["layers/velocity"]
+    adata.layers["mine"] = sign * data.layer("layers/velocity", slice(None))
     analysis = refit(tmp_path / "second", {"s": adata}, input={"velocity": "mine"})
     assert stated(analysis) == (true_transitions("fork") if sign > 0 else set())
     assert supported(analysis) == [sign > 0] * 6
@@ -163,8 +163,8 @@ def test_the_refit_can_be_turned_off_and_leaves_scvelos_results_alone(tmp_path):
         .data
         for choice in (True, False)
     )
-    for key in ("layers/velocity", "obsm/velocity_umap_lstsq"):
-        np.testing.assert_array_equal(on[key], off[key])
+    np.testing.assert_array_equal(*(x.layer("layers/velocity", slice(None)) for x in (on, off)))
+    np.testing.assert_array_equal(*(x["obsm/velocity_umap_lstsq"] for x in (on, off)))
     assert (on["obsp/T_fwd"] != off["obsp/T_fwd"]).nnz == 0
     np.testing.assert_array_equal(flow_velocities(off), off.layer("layers/velocity"))
     assert off.var["flowmap_rate"].std() > 0 and on.var["flowmap_rate"].std() == 0

@@ -1,21 +1,22 @@
+import anndata as ad
 import numpy as np
 import pytest
 import scvelo as scv
-from scipy import sparse
 from scipy.spatial.distance import cdist
 from scvelo.plotting.simulation import compute_dynamics
 from scvelo.tools.velocity import Velocity
 from stepping import TO_ARROWS, TO_REFIT, TO_VELOCITY, Analysis, simulated
 
-from flowmap_core.maths.graph import connectivities
+from flowmap_core.maths.graph import connectivities, smoother
 from flowmap_core.maths.neighbours import nearest
 from flowmap_core.plots.genes import fitted_course
 from flowmap_pipeline.errors import InputError
 from flowmap_pipeline.stages import fit_dynamics as dynamical
 from flowmap_pipeline.stages import latent_time
-from flowmap_pipeline.stages.assemble import gene_table
+from flowmap_pipeline.stages.assemble import assemble, gene_table
 from flowmap_pipeline.stages.estimate_velocity import stage as estimate
-from flowmap_pipeline.stages.estimate_velocity.steady_state import Neighbourhoods
+from flowmap_pipeline.stages.estimate_velocity.steady_state import fit_ratios
+from flowmap_pipeline.store import layers
 
 
 def direct_scvelo(data, mode):
@@ -38,25 +39,28 @@ def gene_correlations(first, second):
 
 
 @pytest.mark.parametrize("mode", ["deterministic", "stochastic"])
-@pytest.mark.parametrize("reordered", [False, True])
-def test_steady_state_velocities_are_scvelos(tmp_path, monkeypatch, mode, reordered):
-    if reordered:
-        monkeypatch.setattr(estimate, "UNSORTED_CELLS", 0)
+@pytest.mark.parametrize("held", [2**27, 1])
+def test_steady_state_velocities_are_scvelos(tmp_path, monkeypatch, mode, held):
+    monkeypatch.setattr(layers, "HELD_VALUES", held)
+    monkeypatch.setattr(layers, "TILE_GENES", 128 if held > 1 else 20)
     adata = simulated(genes=193)  # leaves a last block of one gene
     data = Analysis(tmp_path, {"s": adata}, velocity={"mode": mode}).run(*TO_VELOCITY).data
     reference = direct_scvelo(data, mode)
     assert data.uns["velocity_params"]["mode"] == mode
     np.testing.assert_array_equal(data.var["velocity_genes"], reference.var["velocity_genes"])
+    assemble(data, tmp_path / "result.h5ad")
+    result = ad.read_h5ad(tmp_path / "result.h5ad")
     for name in ("Ms", "Mu", "velocity"):
-        np.testing.assert_allclose(data[f"layers/{name}"], reference.layers[name], 1e-4, 1e-4)
+        for found in (data.layer(f"layers/{name}", slice(None)), result.layers[name]):
+            np.testing.assert_allclose(found, reference.layers[name], 1e-4, 1e-4)
 
 
 def test_ratios_from_a_sample_of_cells_are_close_to_those_from_all(tmp_path, monkeypatch):
-    monkeypatch.setattr(estimate, "UNSORTED_CELLS", 0)
-    monkeypatch.setattr(estimate, "FITTED_CELLS", 1000)
+    monkeypatch.setattr(estimate, "MOST_FITTED", 2000)
+    monkeypatch.setattr(estimate, "SAMPLED_CELLS", 1000)
     data = Analysis(tmp_path, {"s": simulated(2500)}).run(*TO_VELOCITY).data
     reference = direct_scvelo(data, "stochastic")
-    np.testing.assert_allclose(data["layers/Ms"], reference.layers["Ms"], 1e-4)
+    np.testing.assert_allclose(data.layer("layers/Ms", slice(None)), reference.layers["Ms"], 1e-4)
     genes = data.var["velocity_genes"].to_numpy()
     assert (genes == reference.var["velocity_genes"]).mean() > 0.95
     assert (
@@ -139,28 +143,29 @@ def test_no_small_sparse_or_tied_counts_crash_the_steady_state_fit(mode, seed):
     unspliced = np.choose(rng.integers(5, size=genes), kinds).astype(np.float32)
     spliced[:, rng.random(genes) < 0.1] = 1
     graph = connectivities(*nearest(rng.normal(size=(cells, 2)), 5))
-    counts = map(sparse.csc_matrix, (spliced, unspliced))
-    fit = Neighbourhoods(graph).fit(
-        *counts, min_r2=0.01, stochastic=mode != "deterministic", adjusted=mode == "dynamical"
+    average, options = smoother(graph), {"adjusted": mode == "dynamical"}
+    fit = fit_ratios(
+        spliced, unspliced, average, 0.01, stochastic=mode != "deterministic", **options
     )
+    velocity = average @ unspliced - fit.gamma * (average @ spliced)
     assert fit.selected.shape == (genes,) and not (fit.selected & fit.degenerate).any()
-    assert np.isfinite(fit.velocity).all() and (fit.velocity[:, fit.selected].std(0) > 0).all()
+    assert np.isfinite(velocity).all() and (velocity[:, fit.selected].std(0) > 0).all()
 
 
 def test_a_gene_that_stops_scvelo_is_dropped_and_leaves_the_others_as_they_were(monkeypatch):
     adata = simulated(200, genes=20)
-    spliced, unspliced = (adata.layers[name].tocsc() for name in ("spliced", "unspliced"))
-    model = Neighbourhoods(connectivities(*nearest(adata.obs[["true_time"]].to_numpy(), 15)))
-    usual = model.fit(spliced, unspliced, 0.01, stochastic=True)
+    spliced, unspliced = (adata.layers[name].toarray() for name in ("spliced", "unspliced"))
+    average = smoother(connectivities(*nearest(adata.obs[["true_time"]].to_numpy(), 15)))
+    usual = fit_ratios(spliced, unspliced, average, 0.01, stochastic=True)
     bad, compute = np.flatnonzero(usual.selected)[2], Velocity.compute_stochastic
 
     def failing(self, **options):
-        if (self._Ms == usual.Ms[:, [bad]]).all(0).any():
+        if (self._Ms == (average @ spliced)[:, [bad]]).all(0).any():
             raise np.linalg.LinAlgError
         compute(self, **options)
 
     monkeypatch.setattr(Velocity, "compute_stochastic", failing)
-    fit = model.fit(spliced, unspliced, 0.01, stochastic=True)
+    fit = fit_ratios(spliced, unspliced, average, 0.01, stochastic=True)
     assert np.flatnonzero(fit.degenerate).tolist() == [bad]
     np.testing.assert_array_equal(fit.selected, usual.selected & ~fit.degenerate)
     np.testing.assert_allclose(fit.gamma[fit.selected], usual.gamma[fit.selected], 1e-5)

@@ -10,7 +10,7 @@ rule fit_spline:
         COHORT / "logs/fit_spline.log",
     conda:
         "../../envs/core.yaml"
-    threads: THREADS
+    threads: Shared(THREADS)
     resources:
         mem_mb=scaled(1000, 0.5),
         runtime=scaled(10, 0.01),
@@ -19,7 +19,7 @@ rule fit_spline:
         settings=settings("fit_spline"),
     shell:
         "{params.script:q} --steps {input:q} --settings {params.settings:q}"
-        " --out {output.step:q} --log {log:q}"
+        " --out {output.step:q} --threads {threads} --log {log:q}"
 
 
 rule project_velocities:
@@ -36,7 +36,7 @@ rule project_velocities:
         COHORT / "logs/project_velocities.log",
     conda:
         "../../envs/core.yaml"
-    threads: max(THREADS - 1, 1)
+    threads: THREADS
     resources:
         mem_mb=scaled(1000, 0.7),
         runtime=scaled(10, 0.01),
@@ -45,7 +45,7 @@ rule project_velocities:
         settings=settings("project_velocities"),
     shell:
         "{params.script:q} --steps {input:q} --settings {params.settings:q}"
-        " --out {output.step:q} --log {log:q}"
+        " --out {output.step:q} --threads {threads} --log {log:q}"
 
 
 rule score_transitions:
@@ -62,7 +62,7 @@ rule score_transitions:
         COHORT / "logs/score_transitions.log",
     conda:
         "../../envs/core.yaml"
-    threads: max(THREADS - 1, 1)
+    threads: Shared(THREADS)
     resources:
         mem_mb=scaled(1000, 1),
         runtime=scaled(10, 0.01),

@@ -19,7 +19,7 @@ rule assemble:
         COHORT / "logs/assemble.log",
     conda:
         "../../envs/core.yaml"
-    threads: 1
+    threads: Shared(THREADS)
     resources:
         mem_mb=scaled(1000, 0.25),
         runtime=scaled(10, 0.01),
@@ -27,7 +27,7 @@ rule assemble:
         script=script("assemble"),
     shell:
         "{params.script:q} --steps {input:q} --out {output.result:q} --tables {output.tables:q}"
-        " --log {log:q}"
+        " --threads {threads} --log {log:q}"
 
 
 rule draw_flow:
@@ -42,7 +42,7 @@ rule draw_flow:
         COHORT / "logs/draw_flow.log",
     conda:
         "../../envs/figures.yaml"
-    threads: THREADS
+    threads: Shared(THREADS, draws=True)
     resources:
         mem_mb=scaled(2000, 0.4),
         runtime=scaled(10, 0.001),

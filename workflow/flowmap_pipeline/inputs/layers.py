@@ -39,9 +39,11 @@ def require_balance(
 ) -> None:
     """Refuse a sample whose layers look swapped. If they are `trusted`, only its share counts."""
     mature = symbols.str.match(MATURE, case=False).to_numpy()
-    genes = np.column_stack([np.ones_like(mature), mature]).astype(np.float32)
+    genes = np.array([np.ones_like(mature), mature], np.float32)
     spliced, unspliced = (
-        pd.DataFrame(layers[name] @ genes, dtype=float).groupby(samples.to_numpy()).sum()
+        pd.DataFrame(np.transpose([layers[name] @ row for row in genes]), dtype=float)
+        .groupby(samples.to_numpy())
+        .sum()
         for name in ("spliced", "unspliced")
     )
     sizes = samples.value_counts()

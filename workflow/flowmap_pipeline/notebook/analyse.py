@@ -2,24 +2,28 @@
 
 import os
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from functools import partial
 from importlib import import_module
 from typing import Any, Literal
 
 from anndata import AnnData
+from threadpoolctl import threadpool_limits
 
 from flowmap_core.result import Key
+from flowmap_pipeline.notebook.aside import Aside
 from flowmap_pipeline.notebook.options import Given, chosen_settings
 from flowmap_pipeline.runner.progress import Progress
 from flowmap_pipeline.runner.resources import MOST_THREADS
 from flowmap_pipeline.runner.stages import in_memory
 from flowmap_pipeline.settings.model import as_list
-from flowmap_pipeline.stages import ANALYSIS, ROBUSTNESS, TARGETS, in_use
+from flowmap_pipeline.stages import ANALYSIS, ROBUSTNESS, STAGES, TARGETS, in_use
 from flowmap_pipeline.stages.assemble import as_anndata
 from flowmap_pipeline.store.reading import Steps
 from flowmap_pipeline.store.stage import Stage
 from flowmap_pipeline.store.writing import plain
 
+FEWEST_ASIDE = 1000  # cells; fewer are laid out before another process could start
 Target = Literal["all", "geometry", "robustness"]
 
 
@@ -60,18 +64,28 @@ def analyse(
     threads = min(available_cores(), MOST_THREADS)
     run = partial(in_memory, rows=[{"sample": ""}], threads=threads)
     parts: list[Any] = []
-    with Progress(len(jobs) + 1, shown=progress) as display:
+    with Progress(len(jobs) + 1, shown=progress) as display, ExitStack() as cleanup:
+        # UMAP holds the interpreter, so only another process can run it beside the velocities.
+        beside = STAGES["embed"] in stages and threads > 1 and not chosen.input.embedding
+        aside = cleanup.enter_context(Aside()) if beside and len(adata) > FEWEST_ASIDE else None
         display.start(first.name)
         counts = [function_of(first)("", adata, suspension=suspension, settings=chosen.input)]
         for stage, block in jobs:
             display.finish()
             display.start(stage.name)
             offered = {"block": block, "chosen": chosen, "counts": counts, "run": run}
-            parts.append(run(function_of(stage), parts or counts, chosen, **offered))
+            if aside and stage.name == "embed":
+                parts.append(aside.result())
+            else:
+                offered["threads"] = threads - bool(aside and aside.is_busy)
+                with threadpool_limits(offered["threads"]):
+                    parts.append(run(function_of(stage), parts or counts, chosen, **offered))
+            if aside and stage.name == "preprocess":
+                aside.start(parts[0], chosen)
             if ROBUSTNESS not in stages:
                 counts.clear()  # no other stage but the first reads them
         display.finish()
-    result = as_anndata(Steps(*parts))
+    result = as_anndata(Steps(*parts), threads)
     Key.PARAMETERS.of(result).update(plain(chosen.select("figures")))  # for write_report
     return result
 

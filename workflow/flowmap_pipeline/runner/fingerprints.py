@@ -6,6 +6,8 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
+from flowmap_pipeline.inputs.digests import LOGGED, sha256, state
+
 WHOLE_BYTES, PIECES, PIECE_BYTES = 2**24, 64, 2**16
 
 
@@ -28,28 +30,30 @@ class InputHashes:
     def __init__(self, cache: Path) -> None:
         self.cache, self.pool = cache, ThreadPoolExecutor(1)
         self.asked: dict[Path, Future[str]] = {}
+        self.states: dict[Path, list[int]] = {}
+        self.logged: dict[str, str] = {}
         self.known: dict[str, list[Any]] = read_json(cache) or {}
 
+    def watch(self, path: Path) -> list[int]:
+        """The file's state when it was first needed."""
+        return self.states.setdefault(path, state(path))
+
+    def learn(self, log: str) -> None:
+        self.logged |= dict(LOGGED.findall(log))
+
     def ask(self, path: Path) -> Future[str]:
-        """Hashed beside the jobs, so that a first run does not wait for it."""
         if path not in self.asked:
-            self.asked[path] = self.pool.submit(self.compute, path.resolve(), state(path))
+            self.asked[path] = self.pool.submit(self.compute, path.resolve(), self.watch(path))
         return self.asked[path]
 
     def compute(self, path: Path, before: list[int]) -> str:
         if self.known.get(str(path), [])[:-1] != before:
-            with path.open("rb") as file:
-                self.known[str(path)] = [*before, hashlib.file_digest(file, "sha256").hexdigest()]
+            self.known[str(path)] = [*before, self.logged.get(str(before)) or sha256([path])]
         return self.known[str(path)][-1] if state(path) == before else "changed while it was read"
 
     def save(self) -> None:
         self.pool.shutdown(cancel_futures=True)
         write_json(self.cache, self.known)
-
-
-def state(path: Path) -> list[int]:
-    status = path.stat()
-    return [status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino]
 
 
 def read_json(path: Path) -> Any:

@@ -70,6 +70,7 @@ def run(main: Callable[..., None]) -> None:
     """Call `main` with one command-line option for each of its parameters."""
     # Searching for garbage is wasted on what is imported by now, and on everything at the exit.
     gc.freeze()
+    gc.set_threshold(50_000)
     gc.enable()
     atexit.register(gc.freeze)
     parameters = inspect.signature(main).parameters

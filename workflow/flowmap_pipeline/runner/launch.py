@@ -32,6 +32,16 @@ def limit_threads() -> None:
         os.environ.update(dict.fromkeys(THREAD_LIMITS, threads))
 
 
+def reuse_memory() -> None:
+    """Have glibc keep freed arrays of up to 32 MB, as fresh pages cost more than filling them."""
+    import ctypes
+
+    trim_threshold, top_pad, mmap_threshold = -1, -2, -3
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        for option, size in {trim_threshold: 2**27, top_pad: 2**26, mmap_threshold: 2**25}.items():
+            mallopt(option, size)
+
+
 def find_writable_caches() -> None:
     """Move the caches of Numba, Matplotlib and Snakemake only if their usual place is read-only."""
     for variable, usual in {"XDG_CACHE_HOME": "~/.cache", "XDG_CONFIG_HOME": "~/.config"}.items():
@@ -82,9 +92,10 @@ def main() -> None:
     if sys.argv[0] != warm.SERVE and not sys.flags.isolated:  # as in an environment of its own
         warm.hand_over()
     limit_threads()
+    reuse_memory()
     find_writable_caches()
     if sys.argv[0] == warm.SERVE:
-        warm.serve(int(sys.argv[1]), sys.argv[2:], run_forked)
+        warm.serve(run_forked)
     else:
         run_script()
 

@@ -125,20 +125,24 @@ class Ledger:
     def begin(self, task: Task) -> None:
         self.drop(task.name)
         for path in task.inputs:
-            self.hashes.ask(path)
+            self.hashes.watch(path)
+            if task.log.stem != "import_sample" or len(task.inputs) > 1:  # or the job will log it
+                self.hashes.ask(path)  # beside the job, so that a first run does not wait for it
 
     def drop(self, name: str) -> None:
         self.records.pop(name, None)
         (self.outdir / name).unlink(missing_ok=True)
 
     def complete(self, task: Task) -> None:
+        log = read_log(task.log)
+        self.hashes.learn(log)
         record = self.records[task.name] = Record(
             task.code,
             task.settings,
             [self.hashes.ask(path).result() for path in task.inputs],
             self.ids(task.follows),
             {self.relative(path): fingerprints.of_output(path) for path in files_in(task.outputs)},
-            WARNING.findall(read_log(task.log)),
+            WARNING.findall(log),
         )
         write_json(self.outdir / task.name, asdict(record))
 

@@ -1,11 +1,12 @@
 """The threads, memory and time that jobs ask for."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 MOST_THREADS = 8
+SMALL_MB, LARGE_MB = 60, 300  # of a preprocessed cohort: some 10,000 and 50,000 cells
 THREADS_VARIABLE = "FLOWMAP_THREADS"
 
 
@@ -23,6 +24,24 @@ class Scaled:
         # A group of jobs is submitted before the files that pass between its members exist.
         sizes = [path.stat().st_size for path in map(Path, input) if path.exists()]
         return int(self.request(sum(sizes) / 2**20, attempt))
+
+
+@dataclass(frozen=True)
+class Shared:
+    """Half of the threads, so that a cohort's figures are drawn beside its other results.
+
+    In a large cohort those take far longer, and each job has all of the threads in turn. So has
+    the job that `draws` in a small cohort, where the figures take far longer.
+    """
+
+    threads: int
+    draws: bool = False
+
+    def __call__(self, wildcards: object, input: Sequence[str]) -> int:
+        cells = Path(input[0])
+        size = cells.stat().st_size / 2**20 if cells.exists() else LARGE_MB
+        shared = SMALL_MB * self.draws <= size < LARGE_MB
+        return max(self.threads // 2, 1) if shared else self.threads
 
 
 def most_threads(cores: int | None, *, on_node: bool) -> int:

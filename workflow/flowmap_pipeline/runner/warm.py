@@ -4,15 +4,19 @@ Most of a small run would otherwise go on importing the same libraries in job af
 command stays as it is, and it runs by itself wherever this process cannot be reached.
 """
 
+import atexit
 import json
 import os
 import runpy
 import select
+import signal
 import socket
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import cache
+from importlib import import_module
 from pathlib import Path
 
 SOCKET_VARIABLE = "FLOWMAP_WARM"
@@ -20,72 +24,101 @@ SERVE = "--serve"
 STARTED, SUCCEEDED = b"s", b"0"
 
 
+@cache
+def server(*launcher: str) -> socket.socket:
+    """The line to the warm process, which starts on what all jobs import. It ends with the line."""
+    import subprocess
+
+    ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
+    with theirs:
+        process = subprocess.Popen(
+            [*launcher, SERVE],
+            stdin=theirs.fileno(),
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            env=os.environ | {"OMP_NUM_THREADS": "1"},  # threads do not survive a fork
+        )
+    for last_first in (process.wait, process.kill, ours.close):
+        atexit.register(last_first)
+    return ours
+
+
 @contextmanager
 def serving(launcher: Sequence[str], scripts: Sequence[str]) -> Iterator[None]:
     """Offer a warm start to the jobs that begin meanwhile. `scripts` are loaded in their order."""
-    import subprocess
     import tempfile
 
     with tempfile.TemporaryDirectory(prefix="flowmap-") as private:  # only its owner can enter
-        address = f"{private}/warm"
-        with socket.socket(socket.AF_UNIX) as listener:
-            try:
-                listener.bind(address)
-            except OSError:  # the path is too long for a socket, or its file system has none
-                yield
-                return
-            listener.listen(socket.SOMAXCONN)
-            server = subprocess.Popen(
-                [*launcher, SERVE, str(listener.fileno()), *scripts],
-                stdin=subprocess.PIPE,  # its end tells the server that the run has been killed
-                stdout=subprocess.DEVNULL,
-                stderr=subprocess.DEVNULL,
-                pass_fds=[listener.fileno()],
-                env=os.environ | {"OMP_NUM_THREADS": "1"},  # threads do not survive a fork
-            )
-        os.environ[SOCKET_VARIABLE] = address
-        with server:
-            try:
-                yield
-            finally:
-                del os.environ[SOCKET_VARIABLE]
-                server.kill()
+        with suppress(OSError):  # the path is too long for a socket, or its file system has none
+            for script in scripts:
+                with socket.socket(socket.AF_UNIX) as listener:
+                    listener.bind(f"{private}/{Path(script).stem}")
+                    listener.listen(socket.SOMAXCONN)
+                    socket.send_fds(server(*launcher), [os.fsencode(script)], [listener.fileno()])
+        os.environ[SOCKET_VARIABLE] = private
+        try:
+            yield
+        finally:
+            del os.environ[SOCKET_VARIABLE]
 
 
 def hand_over() -> None:
     """Have the warm process run this job, and exit as that does. Returns if there is none."""
     with socket.socket(socket.AF_UNIX) as connection:
         try:
-            connection.connect(os.environ.get(SOCKET_VARIABLE) or "/")
+            connection.connect(f"{os.environ[SOCKET_VARIABLE]}/{Path(sys.argv[0]).stem}")
             socket.send_fds(connection, [STARTED], [1, 2])
             request = [sys.argv, str(Path.cwd()), dict(os.environ)]
             connection.sendall(json.dumps(request).encode() + b"\n")
             if connection.recv(1) != STARTED:
                 return
-        except OSError:
+        except (KeyError, OSError):
             return
         with suppress(OSError):
             os._exit(connection.recv(1) != SUCCEEDED)
         os._exit(1)
 
 
-def serve(descriptor: int, scripts: list[str], job: Callable[[], None]) -> None:
-    """Fork for each job that comes, and in between import what the next of `scripts` does."""
-    listener = socket.socket(fileno=descriptor)
+def serve(job: Callable[[], None]) -> None:
+    """Import each script that is sent. Meanwhile a fork starts the jobs of the earlier ones."""
+    line = socket.socket(fileno=os.dup(sys.stdin.fileno()))
+    listeners: dict[int, socket.socket] = {}
+    with suppress(Exception):  # here and below, the job that meets a fault will report it
+        import_module("flowmap_pipeline.runner.stages")
     while True:
-        with suppress(Exception):  # the job that needs this script will report the fault
-            if scripts:
-                runpy.run_path(scripts.pop(0))
-        while ready := select.select([listener, sys.stdin], [], [], 0 if scripts else None)[0]:
-            if sys.stdin in ready:
-                return
-            with listener.accept()[0] as connection:
-                if not os.fork():
-                    listener.close()
-                    become(connection, job)
-            with suppress(ChildProcessError):
-                while os.waitpid(-1, os.WNOHANG)[0]:
-                    pass
+        attend(listeners, line, select.POLLIN, job)
+        script, descriptors = socket.recv_fds(line, 2**16, 1)[:2]
+        if not descriptors:  # the run has ended, or was killed
+            return
+        if not (deputy := os.fork()):
+            try:
+                attend(listeners, line, select.POLLHUP, job)
+            finally:
+                os._exit(0)
+        with suppress(Exception):
+            runpy.run_path(os.fsdecode(script))
+        os.kill(deputy, signal.SIGKILL)
+        os.waitpid(deputy, 0)
+        listeners[descriptors[0]] = socket.socket(fileno=descriptors[0])
+
+
+def attend(
+    listeners: dict[int, socket.socket], line: socket.socket, until: int, job: Callable[[], None]
+) -> None:
+    """Fork for each job that comes, `until` an event on the line."""
+    events = select.poll()
+    events.register(line, until)
+    for descriptor in listeners:
+        events.register(descriptor, select.POLLIN)
+    while line.fileno() not in (ready := dict(events.poll())):
+        with listeners[min(ready)].accept()[0] as connection:
+            if not os.fork():
+                for inherited in (line, *listeners.values()):
+                    inherited.close()
+                become(connection, job)
+        with suppress(ChildProcessError):
+            while os.waitpid(-1, os.WNOHANG)[0]:
+                pass
 
 
 def become(connection: socket.socket, job: Callable[[], None]) -> None:

@@ -48,8 +48,8 @@ ANALYSIS = [
     Stage(
         "estimate_velocity",
         ["seed", "velocity.mode", "velocity.min_r2"],
-        reads=[*COUNTS, Key.VELOCITY, Key.PCA, Key.GRAPH],
-        adds=[
+        reads=[*COUNTS, Key.VELOCITY, Key.GRAPH],
+        adds=[  # Steps.layer makes the moments, and velocities from ratios, when they are read
             *VELOCITIES, Key.RATIO, Key.EXTREME_RATIO, Key.STEADY_R2, Key.DEGENERATE,
             Key.CELL_CYCLE, Key.RATIO_OFFSET, Key.RATIO_PERCENTILES,
         ],

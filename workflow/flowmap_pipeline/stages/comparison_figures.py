@@ -72,7 +72,9 @@ def leading_genes(rows: pd.DataFrame) -> pd.DataFrame:
 
 def with_moments(data: Steps, adata: AnnData, genes: np.ndarray) -> AnnData:
     """Only those genes, with their smoothed counts."""
-    layers = {key.entry: data.layer(key, genes) for key in GENE_LAYERS}
+    layers = {
+        key.entry: x for key, x in zip(GENE_LAYERS, data.layers(GENE_LAYERS, genes), strict=True)
+    }
     obsm = {key.entry: key.of(adata) for key in (Key.EMBEDDING, Key.ARROWS)}
     return AnnData(
         obs=adata.obs, var=adata.var.iloc[genes], uns=adata.uns, obsm=obsm, layers=layers

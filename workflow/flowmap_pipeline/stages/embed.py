@@ -9,12 +9,14 @@ from knncolle import FindKnnResults
 from scranpy import run_umap
 
 from flowmap_core.maths.arrays import capped_sample
+from flowmap_core.maths.neighbours import nearest
 from flowmap_core.result import Key
 from flowmap_pipeline.settings.model import Embedding
 from flowmap_pipeline.store.reading import Steps
 from flowmap_pipeline.store.writing import Step
 
 MOST_WITHOUT_LANDMARKS = 10_000
+LANDMARK_EPOCHS = 120  # more gain nothing, since all the cells settle afterwards
 LANDMARKS = (6000, 50_000)  # a tenth of the cells, within these bounds
 
 logger = logging.getLogger(__name__)
@@ -52,12 +54,12 @@ def umap(
     """
     options = {"num_dim": dimensions, "min_dist": min_dist, "optimize_seed": seed}
     if exact or len(points) <= MOST_WITHOUT_LANDMARKS:
-        return full_layout(points, indices, distances, options)
-    from flowmap_core.maths.neighbours import nearest  # slow to import, so not for small runs
-
+        epochs = int(np.clip(1_500_000 // len(points), 200, 500))
+        return full_layout(points, indices, distances, options | {"num_epochs": epochs})
     landmarks = points[capped_sample(len(points), np.clip(len(points) // 10, *LANDMARKS), seed)]
     logger.info("Laying out %d landmarks", len(landmarks))
-    layout = full_layout(landmarks, *nearest(landmarks, indices.shape[1]), options)
+    graph = nearest(landmarks, indices.shape[1])
+    layout = full_layout(landmarks, *graph, options | {"num_epochs": LANDMARK_EPOCHS})
     # A median, because a mean would strand a cell between two islands.
     start = np.median(layout[nearest(landmarks, 3, points)[0]], axis=1)
     start += np.random.default_rng(seed).normal(0, 0.05, start.shape)
@@ -73,7 +75,6 @@ def full_layout(
     spectral = {
         "initialize_seed": options["optimize_seed"],
         "initialize_random_on_spectral_fail": False,
-        "num_epochs": int(np.clip(1_500_000 // len(points), 200, 500)),
     }
     return optimise(indices, distances, 10 * start / np.abs(start).max(), {**options, **spectral})
 

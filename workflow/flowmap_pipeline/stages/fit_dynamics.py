@@ -9,14 +9,15 @@ import pandas as pd
 import scvelo as scv
 import scvelo_rs
 from anndata import AnnData
+from scipy import sparse
 from scipy.spatial import KDTree
 
 from flowmap_core.maths.arrays import capped_sample, even_sample
-from flowmap_core.maths.graph import connectivities
+from flowmap_core.maths.graph import connectivities, smoother
 from flowmap_core.maths.groups import conditions
 from flowmap_core.maths.neighbours import nearest_within
 from flowmap_core.result import DYNAMICAL_LAYERS, Key
-from flowmap_pipeline.stages.estimate_velocity.steady_state import Neighbourhoods
+from flowmap_pipeline.stages.estimate_velocity.steady_state import holding
 from flowmap_pipeline.store.reading import Steps
 from flowmap_pipeline.store.writing import Step
 
@@ -34,12 +35,12 @@ def fit_dynamics(data: Steps, step: Step, *, block: int, seed: int, jobs: int) -
         return
     genes = shares[block]
     Ms, Mu = data.layer(Key.MS, genes), data.layer(Key.MU, genes)
-    everyone = Neighbourhoods(data[Key.GRAPH])
+    everyone = data.smoothing.average
     sample = draw_sample(data, seed) if len(Ms) > SAMPLED_CELLS else None
     layers = {key.entry: np.empty_like(Ms) for key in DYNAMICAL_LAYERS}
     tables = []
     for part in split(np.arange(len(genes)), -(-len(genes) // GENES_AT_ONCE)):
-        adata = everyone.holding(Ms=Ms[:, part], Mu=Mu[:, part])
+        adata = holding(everyone, Ms=Ms[:, part], Mu=Mu[:, part])
         with redirect_stdout(StringIO()):  # scVelo prints six lines for every few genes
             if sample:
                 recover_from_sample(adata, *sample, everyone)
@@ -69,7 +70,7 @@ def recover(adata: AnnData) -> None:
         raise RuntimeError("scVelo fitted no rates")
 
 
-def draw_sample(data: Steps, seed: int) -> tuple[np.ndarray, Neighbourhoods]:
+def draw_sample(data: Steps, seed: int) -> tuple[np.ndarray, sparse.csr_matrix]:
     """Random cells, with as many from a small condition as a graph of their own needs."""
     condition = conditions(data.obs).codes
     cells = np.union1d(
@@ -77,15 +78,15 @@ def draw_sample(data: Steps, seed: int) -> tuple[np.ndarray, Neighbourhoods]:
     )
     points = data.neighbour_space()[cells]
     graph = connectivities(*nearest_within(points, condition[cells], SAMPLE_NEIGHBOURS))
-    return cells, Neighbourhoods(graph)
+    return cells, smoother(graph)
 
 
 def recover_from_sample(
-    adata: AnnData, cells: np.ndarray, sample: Neighbourhoods, everyone: Neighbourhoods
+    adata: AnnData, cells: np.ndarray, sample: sparse.csr_matrix, everyone: sparse.csr_matrix
 ) -> None:
     """Fit the rates to `cells`. Each cell takes the times of its twin in the phase portrait."""
     Ms, Mu = adata.layers["Ms"], adata.layers["Mu"]
-    fitted = sample.holding(Ms=Ms[cells], Mu=Mu[cells])
+    fitted = holding(sample, Ms=Ms[cells], Mu=Mu[cells])
     recover(fitted)
     adata.var, adata.uns["recover_dynamics"] = fitted.var, fitted.uns["recover_dynamics"]
     twins = np.empty(Ms.shape, int)
@@ -94,4 +95,4 @@ def recover_from_sample(
         twins[:, gene] = KDTree(portrait[cells]).query(portrait)[1]
     for name in ("fit_t", "fit_tau", "fit_tau_"):
         adata.layers[name] = np.take_along_axis(fitted.layers[name], twins, 0)
-    adata.layers["fit_t"] = everyone.average @ adata.layers["fit_t"]
+    adata.layers["fit_t"] = everyone @ adata.layers["fit_t"]

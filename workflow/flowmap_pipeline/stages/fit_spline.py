@@ -17,9 +17,9 @@ from flowmap_pipeline.store.writing import Step
 logger = logging.getLogger(__name__)
 
 
-def fit_spline(data: Steps, step: Step, *, seed: int, spline: Surface) -> None:
+def fit_spline(data: Steps, step: Step, *, seed: int, spline: Surface, threads: int = 1) -> None:
     """Fit the velocity genes' smoothed spliced counts as a function of the embedding."""
-    X = data.layer(Key.MS)
+    X = data.layer(Key.MS, threads=threads)
     fitted = fit(data[Key.EMBEDDING], X, seed=seed, control_points=spline.control_points)
     logger.info(
         "%.1f degrees of freedom; median held-out R2 %.3f",

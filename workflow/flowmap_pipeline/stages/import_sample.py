@@ -1,6 +1,5 @@
 """Importing one sample: its counts and the user's own analysis, as a clean AnnData."""
 
-import hashlib
 import logging
 from collections.abc import Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -26,6 +25,7 @@ from flowmap_pipeline.inputs.cells import (
 )
 from flowmap_pipeline.inputs.counts import open_source, read_counts
 from flowmap_pipeline.inputs.design import find_design
+from flowmap_pipeline.inputs.digests import sha256
 from flowmap_pipeline.inputs.gene_names import gene_names
 from flowmap_pipeline.inputs.labels import find_colours, find_doublets, find_labels
 from flowmap_pipeline.inputs.layers import require_balance, require_whole_cells
@@ -73,7 +73,7 @@ def import_sample(
     try:
         # Hashing releases the interpreter, so it runs while the files are parsed.
         with ThreadPoolExecutor(1) as pool:
-            digest = pool.submit(_sha256, [] if isinstance(path, AnnData) else source_files(path))
+            digest = pool.submit(sha256, [] if isinstance(path, AnnData) else source_files(path))
             suspension = suspension or settings.suspension
             adata = _build(name, path, tables, suspension, settings, fixed, rows)
     except (InputError, OSError) as error:
@@ -81,13 +81,24 @@ def import_sample(
             f"Sample '{name}': {error}" if name else f"In the AnnData, {error}"
         ) from error
     Key.IMPORT.of(adata)["sha256"] = digest.result()
-    Key.IMPORT.of(adata)["metadata_sha256"] = _sha256(table_files(tables))
+    Key.IMPORT.of(adata)["metadata_sha256"] = sha256(table_files(tables))
     spliced, unspliced = (adata.layers[layer].data.sum() for layer in ("spliced", "unspliced"))
     logger.info(
         "%s: %d cells x %d genes, %.1f%% unspliced; %s",
         *(name, *adata.shape, 100 * unspliced / (spliced + unspliced), Key.IMPORT.of(adata)),
     )
     return adata
+
+
+def write_counts(adata: AnnData, out: Path) -> None:
+    """Whole counts take 16 bits each if they fit, as in velocyto's files. Changes `adata`."""
+    for key in (Key.SPLICED, Key.UNSPLICED):
+        layer = key.of(adata)
+        with np.errstate(invalid="ignore"):
+            short = layer.data.astype(np.uint16)
+        if np.array_equal(short, layer.data):
+            layer.data = short
+    adata.write_h5ad(out, convert_strings_to_categoricals=False)
 
 
 def _build(
@@ -194,13 +205,3 @@ def _velocity(source: Source, layer: str, rows: np.ndarray) -> np.ndarray:
             "Estimate it again, or leave input.velocity out to use scVelo."
         )
     return velocity
-
-
-def _sha256(files: list[Path]) -> str:
-    """The SHA-256 of the files' contents, one after another. Empty without files."""
-    digest = hashlib.sha256()
-    for path in files:
-        with path.open("rb") as file:
-            while block := file.read(2**24):
-                digest.update(block)
-    return digest.hexdigest() if files else ""

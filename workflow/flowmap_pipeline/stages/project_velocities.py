@@ -20,9 +20,9 @@ from flowmap_pipeline.store.reading import Steps
 from flowmap_pipeline.store.writing import Step
 
 
-def project_velocities(data: Steps, step: Step, *, seed: int) -> None:
+def project_velocities(data: Steps, step: Step, *, seed: int, threads: int = 1) -> None:
     spline, Z, graph = read_spline(data), data[Key.EMBEDDING], data[Key.GRAPH]
-    per_cell = project(spline, Z, data.layer(Key.VELOCITY))
+    per_cell = project(spline, Z, data.layer(Key.VELOCITY, threads=threads), threads)
     step[Key.CELL_ARROWS] = per_cell.velocities
     step[Key.CONDITION_NUMBER] = per_cell.condition
     step[Key.TANGENT_SHARE] = per_cell.tangent_share
@@ -30,7 +30,7 @@ def project_velocities(data: Steps, step: Step, *, seed: int) -> None:
     V = flow_velocities(data)
     calibration = flow_calibration(data, V, seed)
     hops = step[Key.HOPS] = flow_hops(data)
-    field = estimate_field(spline, Z, V, graph, calibration=calibration, hops=hops)
+    field = estimate_field(spline, Z, V, graph, calibration=calibration, hops=hops, threads=threads)
     step[Key.ARROWS] = field.velocities
     step[Key.PROJECTED_BASES] = np.array(["umap"], object)  # or scVelo's plots would project anew
     step[Key.SPEED] = np.linalg.norm(field.velocities, axis=1)

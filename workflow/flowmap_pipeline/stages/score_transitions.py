@@ -9,8 +9,9 @@ import pandas as pd
 
 from flowmap_core.maths import pca
 from flowmap_core.maths.arrays import capped_sample, ratio
+from flowmap_core.maths.graph import group_totals
 from flowmap_core.maths.groups import cell_groups, conditions
-from flowmap_core.maths.transitions import Edges, Rule, cluster_flows, measure_edges, score_edges
+from flowmap_core.maths.transitions import Edges, Rule, measure_edges, score_edges
 from flowmap_core.result import SCORE_MEASURES, SPACES, Key, Table
 from flowmap_pipeline.settings.model import Transitions
 from flowmap_pipeline.store.reading import Steps
@@ -26,7 +27,7 @@ def score_transitions(
     obs, graph = data.obs, data[Key.GRAPH]
     some = capped_sample(len(obs), SAMPLED_CELLS, seed)
     flows, sample_flows, variants, boundaries, advantage = [], [], [], [], {}
-    for space, X, V in coordinates(data, step, some):
+    for space, X, V in coordinates(data, step, some, threads):
         edges = measure_edges(X, V, graph, threads=threads)
         result = score_edges(edges, tau)
         step[SPACES[space].scores] = result.scores
@@ -57,10 +58,10 @@ def score_transitions(
 
 
 def coordinates(
-    data: Steps, step: Step, some: np.ndarray
+    data: Steps, step: Step, some: np.ndarray, threads: int
 ) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
     """Each space's positions and velocities. Also stores the map into the PCA space."""
-    X, V = data.layer(Key.MS), data.layer(Key.VELOCITY)
+    X, V = data.layers([Key.MS, Key.VELOCITY], threads=threads)
     yield "genes", X, V
     # X_pca comes from log counts, so its axes are no linear map of these velocities.
     mean, axes = pca.principal_axes(X[some], min(X.shape[1], data.node(Key.PCA).shape[1]))
@@ -78,7 +79,10 @@ def flow_table(
     """The mean score from each group's cells in one cluster to their neighbours in another."""
     count = len(clusters.categories)
     sources = groups.codes.astype(int) * count + clusters.codes
-    flow, baseline = (cluster_flows(T, sources, clusters.codes) for T in (scores, uniform))
+    flow, baseline = (
+        ratio(group_totals(T, sources, clusters.codes), np.bincount(sources)[:, None])
+        for T in (scores, uniform)
+    )
     source, target = np.nonzero(baseline)
     return pd.DataFrame(
         {

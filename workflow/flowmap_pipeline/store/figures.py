@@ -12,7 +12,10 @@ from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
 
+from fontTools.subset import Options
 from matplotlib import font_manager, rc_context
+from matplotlib.artist import Artist
+from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.text import Text
 
@@ -27,6 +30,7 @@ RC: Any = {
     "axes.spines.right": False,
     "pdf.fonttype": 42,  # keeps text editable
 }
+LAYOUT_TABLES = {"GDEF", "GPOS", "GSUB", "MATH", "kern"}
 Drawing = Callable[[], Figure]
 INHERITED: dict[str, Drawing] = {}  # in a worker
 
@@ -39,18 +43,31 @@ def drawn(draw: Drawing) -> Iterator[Figure]:
     family = ["DejaVu Sans", *(name for name in FALLBACK_FONTS if name in installed)]
     with rc_context({**RC, "font.family": family}):
         figure = draw()
-        for text in figure.findobj(Text):
+        for text in texts(figure):
             text.set_fontfeatures(["-liga"])  # a ligature makes a word such as "flow" hard to edit
         yield figure
 
 
+def texts(artist: Artist) -> Iterator[Text]:
+    """Like ``findobj``, without making the ticks of the axes that a map does not show."""
+    if isinstance(artist, Text):
+        yield artist
+    if not isinstance(artist, Axis) or getattr(artist.axes, "axison", True):
+        for child in artist.get_children():
+            yield from texts(child)
+
+
 def as_png(figure: Figure, dpi: int) -> bytes:
     buffer = BytesIO()
-    figure.savefig(buffer, format="png", dpi=dpi, pil_kwargs={"compress_level": 2})
+    figure.savefig(buffer, format="png", dpi=dpi, pil_kwargs={"compress_level": 1})
     return buffer.getvalue()
 
 
 def save(draw: Drawing, png: Path, pdf: Path, dpi: int) -> None:
+    # A PDF places each letter itself. Cutting these tables down for it would take a sixth of the
+    # time, and Matplotlib has no option for them.
+    dropped = getattr(Options, "_drop_tables_default", [])
+    dropped.extend(LAYOUT_TABLES.difference(dropped))
     with drawn(draw) as figure:
         png.write_bytes(as_png(figure, dpi))
         figure.set_layout_engine(None)  # the layout is settled; the PDF need not repeat it

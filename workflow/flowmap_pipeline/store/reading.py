@@ -1,8 +1,8 @@
 """Reading several steps, or one result, as a single data set."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from functools import cached_property, reduce
+from functools import cached_property, partial, reduce
 from operator import getitem
 from pathlib import Path
 from typing import Any
@@ -12,17 +12,23 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 from anndata.io import read_elem, sparse_dataset
-from scipy import sparse
 
 from flowmap_core.maths.arrays import blocks
 from flowmap_core.result import Key, Place
 from flowmap_pipeline.nested import merged
+from flowmap_pipeline.store.layers import (
+    CACHED_CELLS,
+    TILE_CELLS,
+    Smoothing,
+    StoredRows,
+    gathered,
+    reader,
+)
 from flowmap_pipeline.store.stage import Stage
 
-# Dense layers are written in blocks of genes and read in blocks of cells; these tiles suit both.
-TILE_CELLS, TILE_GENES = 4096, 64
 MATRIX_SLOTS = ("layers", "obsm", "obsp", "varm", "varp")
 FRAMES = ("obs", "var")
+SMOOTHED: dict[Place, Place] = {Key.MS: Key.SPLICED, Key.MU: Key.UNSPLICED}
 
 
 def open_hdf5(path: Path, mode: str = "r") -> h5py.File:
@@ -69,6 +75,8 @@ class Steps:
     def matrix(self, key: Place) -> Any:
         """A dense or sparse matrix, of which slices of rows can be read."""
         node = self.node(key)
+        if is_csr(node):
+            return StoredRows(node)
         return sparse_dataset(node) if isinstance(node, h5py.Group) else node
 
     def entries(self, key: Place) -> int:
@@ -98,33 +106,81 @@ class Steps:
         return merged(*self.slot("uns"))
 
     def layer(
-        self, key: Place, genes: np.ndarray | None = None, cells: np.ndarray | None = None
+        self,
+        key: Place,
+        genes: np.ndarray | slice | None = None,
+        cells: np.ndarray | None = None,
+        *,
+        threads: int = 1,
     ) -> np.ndarray:
         """A dense copy of part of a layer. By default: the velocity genes, in every cell.
 
-        `genes` is a mask or indices; `cells` are sorted indices.
+        `genes` is a mask, a slice or indices; `cells` are sorted indices. Steps store no moments
+        and no steady-state velocities, as making them from the counts is nearly as fast as reading.
         """
-        genes = np.arange(len(self.var))[self[Key.VELOCITY_GENES] if genes is None else genes]
+        genes = self.positions(genes)
+        if key == Key.VELOCITY and key not in self:
+            return self.layers([key], genes, cells, threads=threads)[0]
+        if key not in self:
+            some = self.smoothing if cells is None else Smoothing(self.everything[Key.GRAPH], cells)
+            return some.of(reader(self.everything.matrix(SMOOTHED[key])), genes, threads)
         stored = self.matrix(key)
         cells = np.arange(stored.shape[0]) if cells is None else cells
-        result = np.empty((len(cells), len(genes)), np.float32)
-        for rows in blocks(stored.shape[0], TILE_CELLS):
-            first, last = np.searchsorted(cells, [rows.start, rows.stop])
-            if first < last:
-                block = stored[rows][cells[first:last] - rows.start]
-                result[first:last] = (
-                    block[:, genes].toarray() if sparse.issparse(block) else block.take(genes, 1)
-                )
-        return result
+        step = TILE_CELLS if isinstance(stored, h5py.Dataset) else CACHED_CELLS
+        return gathered(reader(stored), genes, cells, step, threads)
+
+    def layers(
+        self,
+        keys: Sequence[Place],
+        genes: np.ndarray | slice | None = None,
+        cells: np.ndarray | None = None,
+        *,
+        threads: int = 1,
+    ) -> list[np.ndarray]:
+        """Several of `layer`. Velocities are made from the moments that are read with them."""
+        read = partial(
+            self.everything.layer, genes=self.positions(genes), cells=cells, threads=threads
+        )
+        made = Key.VELOCITY in keys and Key.VELOCITY not in self
+        needed = {*keys, *SMOOTHED} - {Key.VELOCITY} if made else keys
+        found = {key: read(key) for key in needed}
+        if made:
+            Ms, Mu = found[Key.MS], found[Key.MU]
+            V = found[Key.VELOCITY] = np.empty_like(Mu) if Key.MU in keys else Mu
+            ratios = self.ratios[self.positions(genes)]
+            for rows in blocks(len(V), CACHED_CELLS):
+                np.subtract(Mu[rows], ratios * Ms[rows], out=V[rows])
+        return [found[key] for key in keys]
+
+    def positions(self, genes: np.ndarray | slice | None) -> np.ndarray:
+        return np.arange(len(self.var))[self[Key.VELOCITY_GENES] if genes is None else genes]
 
     def means(self, key: Place, averages: Any) -> np.ndarray:
         """The sparse (m, n) `averages` times a layer, which is read a block at a time."""
-        stored, averages = self.matrix(key), averages.tocsc().astype(np.float32)
-        total = np.zeros((averages.shape[0], stored.shape[1]))
-        for rows in blocks(stored.shape[0], TILE_CELLS):
-            block = stored[rows]
-            total += averages[:, rows] @ (block.toarray() if sparse.issparse(block) else block)
+        if key == Key.VELOCITY and key not in self:
+            Ms, Mu = (self.everything.means(moment, averages) for moment in SMOOTHED)
+            return Mu - self.ratios * Ms
+        if key not in self:
+            return self.everything.means(SMOOTHED[key], averages @ self.smoothing.average)
+        read = reader(self.matrix(key))
+        averages, genes = averages.tocsc().astype(np.float32), np.arange(len(self.var))
+        total = np.zeros((averages.shape[0], len(genes)))
+        for rows in blocks(averages.shape[1], TILE_CELLS):
+            total += averages[:, rows] @ read(rows, genes)
         return total
+
+    @cached_property
+    def everything(self) -> "Steps":
+        """Without the stage's limits: one that declares a layer may use what that is made from."""
+        return Steps(*self.parts) if self.stage else self
+
+    @cached_property
+    def smoothing(self) -> Smoothing:
+        return self.everything.smoothing if self.stage else Smoothing(self[Key.GRAPH])
+
+    @cached_property
+    def ratios(self) -> np.ndarray:
+        return self.var[Key.RATIO.entry].to_numpy(np.float32)
 
     def neighbour_space(self) -> np.ndarray:
         """The coordinates in which neighbours were found."""
@@ -148,5 +204,17 @@ def find(parts: list[Any], key: str) -> Iterator[Any]:
             yield reduce(getitem, key.split("/"), part)
 
 
+def unread(node: Any) -> Any:
+    """Stored dictionaries as real ones, whose values stay in their file."""
+    is_dict = isinstance(node, h5py.Group) and node.attrs.get("encoding-type") == "dict"
+    return {name: unread(child) for name, child in node.items()} if is_dict else node
+
+
+def is_csr(node: Any) -> bool:
+    return isinstance(node, h5py.Group) and node.attrs.get("encoding-type") == "csr_matrix"
+
+
 def loaded(node: Any) -> Any:
+    if is_csr(node):
+        return StoredRows(node)[:]
     return read_elem(node) if isinstance(node, h5py.Group | h5py.Dataset) else node

@@ -4,18 +4,20 @@ import os
 import platform
 import sys
 from collections.abc import Callable, Mapping
+from functools import partial
 from importlib.metadata import version
 from typing import Any
 
 import h5py
 import numpy as np
 import pandas as pd
-from anndata.io import sparse_dataset, write_elem
+from anndata.io import write_elem
 from scipy import sparse
 
 from flowmap_core import __version__
 from flowmap_core.result import Key, Place, Table
-from flowmap_pipeline.store.reading import FRAMES, TILE_CELLS, TILE_GENES
+from flowmap_pipeline.store.layers import TILE_CELLS, TILE_GENES, even
+from flowmap_pipeline.store.reading import FRAMES
 from flowmap_pipeline.store.stage import Stage
 
 RECORDED_PACKAGES = {
@@ -24,6 +26,7 @@ RECORDED_PACKAGES = {
     "scvelo_rs": "scvelo-rs",
     "sklearn": "scikit-learn",
 }
+CHUNK = 2**16  # values of a sparse layer
 Append = Callable[[sparse.csr_matrix], None]
 
 
@@ -82,12 +85,23 @@ class StepFile(Step):
     def __init__(self, stage: Stage, file: h5py.File) -> None:
         super().__init__(stage)
         self.file = file
+        self.pattern: tuple[np.ndarray, h5py.Dataset] | None = None
 
     def put(self, key: Place, value: Any) -> None:
         if key.slot in ("uns", *FRAMES):
             super().put(key, value)
         else:
             write_elem(self.slot(key), key.entry, value)
+            if key.slot == "obsp":
+                self.share_pattern(value.indices, self.file[key])
+
+    def share_pattern(self, indices: np.ndarray, group: h5py.Group) -> None:
+        """Matrices on one graph have the same indices, which are stored once."""
+        if self.pattern and np.array_equal(indices, self.pattern[0]):
+            del group["indices"]
+            group["indices"] = self.pattern[1]
+        else:
+            self.pattern = indices, group["indices"]
 
     def slot(self, key: Place) -> h5py.Group:
         self.stage.require_added(key)
@@ -96,24 +110,36 @@ class StepFile(Step):
         return self.file[key.slot]
 
     def dense_layer(self, key: Place, shape: tuple[int, int]) -> h5py.Dataset:
-        tile = (min(TILE_CELLS, shape[0]), min(TILE_GENES, shape[1]))
-        layer = self.slot(key).create_dataset(
-            key.entry, shape, np.float32, chunks=tile, fillvalue=np.nan
-        )
-        layer.attrs.update({"encoding-type": "array", "encoding-version": "0.2.0"})
-        return layer
+        return tiled(self.slot(key), key.entry, shape)
 
     def sparse_layer(self, key: Place, genes: int, index_type: type) -> Append:
         empty = sparse.csr_matrix((0, genes), dtype=np.float32)
-        # SciPy needs both index arrays in one type, and the file cannot change it later.
-        empty.indptr, empty.indices = (a.astype(index_type) for a in (empty.indptr, empty.indices))
-        write_elem(self.slot(key), key.entry, empty, dataset_kwargs={"chunks": (2**16,)})
-        return lambda rows: sparse_dataset(self.file[key]).append(rows)
+        empty.indptr = empty.indptr.astype(index_type)  # the file cannot change a type later
+        empty.indices = empty.indices.astype(np.min_scalar_type(max(genes, 256)))
+        write_elem(self.slot(key), key.entry, empty, dataset_kwargs={"chunks": (CHUNK,)})
+        return partial(append_rows, self.file[key])
 
     def finish(self, parameters: Mapping[str, Any]) -> None:
         super().finish(parameters)
         for slot, value in self.tree.items():
             write_elem(self.file, slot, value)
+
+
+def append_rows(group: h5py.Group, rows: sparse.csr_matrix) -> None:
+    ends = rows.indptr[1:].astype(np.int64) + len(group["data"])
+    for name, values in {"data": rows.data, "indices": rows.indices, "indptr": ends}.items():
+        stored = group[name]
+        stored.resize((len(stored) + len(values),))
+        stored[len(stored) - len(values) :] = values.astype(stored.dtype, copy=False)
+    group.attrs["shape"] = len(group["indptr"]) - 1, rows.shape[1]
+
+
+def tiled(group: h5py.Group, name: str, shape: tuple[int, int]) -> h5py.Dataset:
+    """A dense layer. Its tiles divide it evenly, since a part of one takes all its space."""
+    tile = even(shape[0], TILE_CELLS), even(shape[1], TILE_GENES)
+    layer = group.create_dataset(name, shape, np.float32, chunks=tile, fillvalue=np.nan)
+    layer.attrs.update({"encoding-type": "array", "encoding-version": "0.2.0"})
+    return layer
 
 
 def versions() -> dict[str, str]:

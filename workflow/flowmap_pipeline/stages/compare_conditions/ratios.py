@@ -14,7 +14,8 @@ from scipy import sparse
 from flowmap_core.maths.arrays import blocks, ratio
 from flowmap_core.result import PREFIX, Key
 from flowmap_pipeline.stages.compare_conditions.states import HALVES
-from flowmap_pipeline.store.reading import TILE_CELLS, Steps
+from flowmap_pipeline.store.layers import TILE_CELLS
+from flowmap_pipeline.store.reading import Steps
 
 FEWEST_COUNTS = 4  # of a gene in each layer, in the mean replicate; half of that on each side
 SPREAD = 0.05  # the variance of a log ratio beyond that of its counts; it only sets weights

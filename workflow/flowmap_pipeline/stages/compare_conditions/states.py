@@ -13,7 +13,8 @@ from scipy import special
 
 from flowmap_core.maths.arrays import blocks, ratio
 from flowmap_core.result import Key
-from flowmap_pipeline.store.reading import TILE_CELLS, Steps
+from flowmap_pipeline.store.layers import TILE_CELLS
+from flowmap_pipeline.store.reading import Steps
 
 HALVES = (slice(0, None, 2), slice(1, None, 2))
 MOST_AXES, CURVED_AXES, FEWEST_FOR_AXIS = 4, 2, 40

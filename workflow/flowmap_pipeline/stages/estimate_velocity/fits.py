@@ -1,4 +1,4 @@
-"""Each estimator's fit to a block of genes: (n, p) layers and (p,) columns, by their keys."""
+"""Each estimator's fit to a block of genes: (p,) columns and any (n, p) layers, by their keys."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -6,21 +6,22 @@ from typing import Any
 import numpy as np
 
 from flowmap_core.result import Key
-from flowmap_pipeline.stages.estimate_velocity.steady_state import Neighbourhoods
+from flowmap_pipeline.stages.estimate_velocity.steady_state import fit_ratios
 
 Fit = dict[Key, np.ndarray]
 
 
 @dataclass(frozen=True)
 class GeneBlock:
-    """Normalised counts, with the cells in the order of `neighbourhoods`.
+    """Dense normalised counts, and the sparse matrix whose product with them gives moments.
 
-    `given` are the user's own velocities of these genes, if there are any.
+    An estimator that has ratios may get the moments of only some cells. `given` are the user's own
+    velocities of these genes, if there are any.
     """
 
-    spliced: Any
-    unspliced: Any
-    neighbourhoods: Neighbourhoods
+    spliced: np.ndarray
+    unspliced: np.ndarray
+    average: Any
     min_r2: float
     given: Any = None
 
@@ -35,25 +36,16 @@ def stochastic(block: GeneBlock) -> Fit:
 
 def dynamical(block: GeneBlock) -> Fit:
     """The genes that scVelo's dynamical model starts from, and the stochastic model's ratios."""
-    fit = steady_state(block, stochastic=True, adjusted=True)
-    del fit[Key.VELOCITY]
-    return fit
+    return steady_state(block, stochastic=True, adjusted=True)
 
 
 def imported(block: GeneBlock) -> Fit:
-    return {
-        Key.MS: block.neighbourhoods.moments(block.spliced),
-        Key.MU: block.neighbourhoods.moments(block.unspliced),
-        Key.VELOCITY_GENES: np.isfinite(block.given).all(0) & block.given.any(0),
-    }
+    return {Key.VELOCITY_GENES: np.isfinite(block.given).all(0) & block.given.any(0)}
 
 
 def steady_state(block: GeneBlock, **model: bool) -> Fit:
-    fit = block.neighbourhoods.fit(block.spliced, block.unspliced, block.min_r2, **model)
+    fit = fit_ratios(block.spliced, block.unspliced, block.average, block.min_r2, **model)
     return {
-        Key.MS: fit.Ms,
-        Key.MU: fit.Mu,
-        Key.VELOCITY: fit.velocity,
         Key.RATIO: fit.gamma,
         Key.EXTREME_RATIO: fit.qreg_ratio,
         Key.STEADY_R2: fit.r2,

@@ -10,7 +10,8 @@ from scipy import sparse
 from flowmap_core.maths.arrays import blocks, ratio
 from flowmap_core.maths.groups import conditions
 from flowmap_core.result import Key
-from flowmap_pipeline.store.reading import TILE_CELLS, Steps
+from flowmap_pipeline.store.layers import TILE_CELLS
+from flowmap_pipeline.store.reading import Steps
 
 LISTED_GENES, TRACED_GENES = 100, 20
 BINS, FEWEST_CELLS = 20, 3  # along pseudotime, and in each bin

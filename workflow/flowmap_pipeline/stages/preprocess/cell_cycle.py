@@ -8,7 +8,7 @@ from scipy import sparse
 
 from flowmap_core.result import Key
 from flowmap_pipeline.inputs.gene_lists import cell_cycle_genes
-from flowmap_pipeline.stages.preprocess.counts import Block, CohortCounts
+from flowmap_pipeline.stages.preprocess.counts import Block, CohortCounts, logged
 
 FEWEST_MARKERS, LEVELS = 5, 25  # for each phase; and the bins of expression that controls share
 
@@ -21,7 +21,7 @@ def phase_weights(var: pd.DataFrame, normalised: sparse.csr_matrix) -> np.ndarra
     markers = cell_cycle_genes(var)
     if markers.sum(0).min() < FEWEST_MARKERS:
         return None
-    means = np.asarray(normalised.log1p().mean(0)).ravel()
+    means = np.asarray(logged(normalised).mean(0)).ravel()
     markers = markers & (means > 0)[:, None]
     level = np.argsort(np.argsort(means, kind="stable")) * LEVELS // len(means)
     weights, control = markers / markers.sum(0).clip(1), ~markers.any(1)
@@ -39,7 +39,7 @@ def phase_columns(
         return {}
 
     def score(block: Block) -> np.ndarray:
-        return counts.normalised(block, Key.SPLICED, cells).log1p() @ weights
+        return logged(counts.normalised(block, Key.SPLICED, cells)) @ weights
 
     s, g2m = np.concatenate(list(counts.each(score))).astype(np.float32).T
     phase = np.where(np.maximum(s, g2m) < 0, 0, np.where(s >= g2m, 1, 2))

@@ -26,13 +26,13 @@ logger = logging.getLogger(__name__)
 def measure_cells(sample: SampleCounts, threads: int) -> pd.DataFrame:
     """Each cell's counts, genes and mitochondrial share, and its totals over shared genes."""
     shared = np.isin(np.arange(len(sample.var)), sample.columns)
-    gene_sets = np.column_stack([shared, np.ones_like(shared), sample.mito]).astype(np.float32)
+    gene_sets = np.array([shared, np.ones_like(shared), sample.mito], np.float32)
     weights = np.zeros(len(shared))
     weights[sample.columns] = np.random.default_rng(0).integers(2**30, size=len(sample.columns))
 
     def measure(rows: slice) -> pd.DataFrame:
         spliced, unspliced = (sample.read(layer, rows) for layer in LAYERS)
-        s, u = spliced @ gene_sets, unspliced @ gene_sets
+        s, u = (np.transpose([x @ genes for genes in gene_sets]) for x in (spliced, unspliced))
         total = s + u
         return pd.DataFrame(
             {

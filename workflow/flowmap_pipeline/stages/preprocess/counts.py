@@ -29,6 +29,11 @@ def size_factors(samples: Sequence[SampleCounts], cells: pd.DataFrame, kept: np.
         cells[f"{layer.entry}_size"] = sizes / sizes[kept].median()
 
 
+def logged(counts: sparse.csr_matrix) -> sparse.csr_matrix:
+    """Several times as fast as SciPy's log1p, and within 1e-7 of it. The indices are shared."""
+    return sparse.csr_matrix((np.log(counts.data + 1), counts.indices, counts.indptr), counts.shape)
+
+
 class Block:
     """Some cells of one sample. `span` is their place among all the cohort's imported cells."""
 
@@ -38,9 +43,13 @@ class Block:
 
     def read(self, layer: Key, cells: np.ndarray, genes: Any = slice(None)) -> sparse.csr_matrix:
         """Counts of the masked `cells` and of `genes`, both numbered as in the cohort."""
-        counts = self.sample.read(layer, self.rows)[:, self.sample.columns[genes]]
+        counts, columns = self.sample.read(layer, self.rows), self.sample.columns[genes]
+        if not cells[self.span].all():
+            counts = counts[cells[self.span]]
+        if not np.array_equal(columns, np.arange(counts.shape[1])):
+            counts = counts[:, columns]
         counts.sort_indices()
-        return counts if cells[self.span].all() else counts[cells[self.span]]
+        return counts
 
 
 class CohortCounts:
@@ -66,19 +75,24 @@ class CohortCounts:
     ) -> sparse.csr_matrix:
         counts = block.read(layer, cells, genes)
         scales = self.scales[layer][block.span][cells[block.span]].astype(np.float32)
-        counts.data *= np.repeat(scales, np.diff(counts.indptr))
+        counts.data = counts.data * np.repeat(scales, np.diff(counts.indptr))
         return counts
 
     def shared_counts(self, kept: np.ndarray, enough: float) -> np.ndarray:
-        """Each gene's shared counts. Counting stops for a gene once it has `enough`."""
+        """Each gene's shared counts, up to `enough`."""
         totals = np.zeros(self.genes)
-        for block in self.blocks:
-            if len(short := np.flatnonzero(totals < enough)):
-                layers = [block.read(layer, kept, short) for layer in LAYERS]
-                if block.sample.record["normalised"]:  # each entry stands for at least one count
-                    layers = [layer.sign() for layer in layers]
-                totals[short] += shared_counts(*layers)
-        return totals
+
+        def count(block: Block) -> tuple[np.ndarray, np.ndarray]:
+            if not len(short := np.flatnonzero(totals < enough)):
+                return short, np.zeros(0)
+            layers = [block.read(layer, kept, short) for layer in LAYERS]
+            if block.sample.record["normalised"]:  # each entry stands for at least one count
+                layers = [layer.sign() for layer in layers]
+            return short, shared_counts(*layers)
+
+        for genes, found in self.each(count):
+            totals[genes] += found
+        return totals.clip(max=enough)
 
     def survey(self, kept: np.ndarray, seed: int) -> sparse.csr_matrix:
         """Normalised spliced counts of a random sample of the kept cells."""
@@ -107,7 +121,7 @@ class CohortCounts:
             written[block.span][kept[block.span]] = filled
             spliced = spliced if filled.all() else spliced[filled]
             unspliced = self.normalised(block, Key.UNSPLICED, written, genes)
-            return [spliced, unspliced], pca.transform(spliced.log1p(), axes, mean)
+            return [spliced, unspliced], pca.transform(logged(spliced), axes, mean)
 
         appends = [step.sparse_layer(name, len(genes), self.index_type) for name in LAYERS]
         components = []

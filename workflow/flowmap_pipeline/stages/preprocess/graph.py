@@ -10,7 +10,6 @@ import os
 import numpy as np
 import pandas as pd
 from anndata import AnnData
-from scipy import stats
 
 from flowmap_core.maths.arrays import capped_sample, ratio
 from flowmap_core.maths.graph import connectivities, neighbour_matrix
@@ -52,19 +51,19 @@ def harmonise(points: np.ndarray, batches: pd.Series, seed: int) -> np.ndarray:
 
 
 def write_graphs(
-    step: Step, obs: pd.DataFrame, points: np.ndarray, key: Key, settings: Graph
+    step: Step, obs: pd.DataFrame, points: np.ndarray, key: Key, settings: Graph, threads: int
 ) -> np.ndarray:
     """Store both graphs of `points`, which are stored at `key`. Returns the joint neighbours."""
     groups = conditions(obs).codes
     smallest = int(np.bincount(groups).min())
     size = min(settings.n_neighbors, smallest // 5)  # counts the cell itself, as Scanpy does
     logger.info("Finding %d neighbours in %s", size, key.entry)
-    indices, distances = joint, _ = nearest(points, size - 1)
+    indices, distances = joint, _ = nearest(points, size - 1, threads=threads)
     step[Key.JOINT_NEIGHBOURS], step[Key.JOINT_DISTANCES] = indices, distances
     if len(points) > MOST_EXACT:
         step.shortcut("neighbours", "The search for neighbours was approximate.")
     if groups.any():
-        indices, distances = nearest_within(points, groups, size - 1)
+        indices, distances = nearest_within(points, groups, size - 1, threads)
     # scVelo takes a zero distance, which identical cells have, for a missing neighbour.
     step[Key.DISTANCES] = neighbour_matrix(indices, distances.clip(1e-12), len(obs))
     step[Key.GRAPH] = connectivities(indices, distances)
@@ -82,14 +81,16 @@ def write_graphs(
 
 
 def leiden(
-    step: Step, points: np.ndarray, count: int, resolution: float, seed: int
+    step: Step, points: np.ndarray, count: int, resolution: float, seed: int, threads: int
 ) -> pd.Categorical:
     """Scanpy's Leiden clusters on a graph of `count` neighbours."""
-    import scanpy as sc  # slow to import, and labelled cells never come here
+    # Both are slow to import, and labelled cells never come here.
+    import scanpy as sc
+    from scipy import stats
 
     chosen = capped_sample(len(points), CLUSTERED_CELLS, seed)
     adata = AnnData(shape=(len(chosen), 0))
-    graph = connectivities(*nearest(points[chosen], count))
+    graph = connectivities(*nearest(points[chosen], count, threads=threads))
     options = {"flavor": "igraph", "n_iterations": 2, "directed": False, "random_state": seed}
     sc.tl.leiden(adata, resolution=resolution, adjacency=graph, **options)
     clusters = adata.obs["leiden"].array
@@ -97,7 +98,7 @@ def leiden(
         return clusters
     source = f"{CLUSTERED_CELLS:,} random cells"
     step.shortcut("leiden", f"Clusters were found in {source} and extended to the rest.")
-    votes = clusters.codes[nearest(points[chosen], 5, points)[0]]
+    votes = clusters.codes[nearest(points[chosen], 5, points, threads=threads)[0]]
     return pd.Categorical.from_codes(stats.mode(votes, axis=1).mode, clusters.categories)
 
 

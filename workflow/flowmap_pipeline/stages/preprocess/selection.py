@@ -5,14 +5,14 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
-from anndata import AnnData
 from scipy import sparse
 
+from flowmap_core.maths.arrays import blocks, ratio
 from flowmap_pipeline.errors import InputError
 from flowmap_pipeline.inputs.gene_lists import FEWEST_GENES, cell_cycle_genes, find_genes
 from flowmap_pipeline.settings.model import Genes
 
-USUAL_GENES = 2000
+USUAL_GENES, LEVELS = 2000, 20
 USUAL_VALUES, MOST_VALUES = 10**9, 4 * 10**9  # in each dense layer, at four bytes a value
 
 logger = logging.getLogger(__name__)
@@ -70,17 +70,26 @@ def judge_genes(
             "genes.min_shared_counts."
         )
     if len(candidates) > count:
-        variable = most_variable(normalised[:, candidates], count)
+        variable = most_variable(normalised, candidates, count)
         reasons[candidates[~variable]] = "not among the most variable"
     reasons[find_genes(var, settings.keep, "genes.keep")] = ""
     return reasons
 
 
-def most_variable(normalised: sparse.csr_matrix, count: int) -> np.ndarray:
-    """Scanpy's highly variable genes. Takes logs of `normalised` in place."""
-    import scanpy as sc  # slow to import, and a small panel never comes here
+def most_variable(normalised: sparse.csr_matrix, genes: np.ndarray, count: int) -> np.ndarray:
+    """Which of `genes` have the most dispersion for their level: Scanpy's highly variable genes.
 
-    adata = AnnData(normalised)
-    sc.pp.log1p(adata)
-    table = sc.pp.highly_variable_genes(adata, n_top_genes=count, inplace=False)
-    return table["highly_variable"].to_numpy()
+    Importing Scanpy would take longer than all the rest of a small cohort's preprocessing.
+    """
+    cells, (sums, squares) = normalised.shape[0], np.zeros((2, normalised.shape[1]))
+    for part in blocks(normalised.nnz, 2**18):
+        columns, values = normalised.indices[part].astype(int), normalised.data[part].astype(float)
+        sums += np.bincount(columns, values, len(sums))
+        squares += np.bincount(columns, values**2, len(sums))
+    mean = sums[genes] / cells
+    spread = ratio((squares[genes] - cells * mean**2) / (cells - 1), mean)
+    dispersion = np.log(pd.Series(spread).where(spread > 0))
+    peers = dispersion.groupby(pd.cut(np.log1p(mean), LEVELS, labels=False))
+    excess = (dispersion - peers.transform("mean")) / peers.transform("std")
+    excess = excess.mask(dispersion.notna() & (peers.transform("count") == 1), 1)  # has no peers
+    return (excess.rank(method="min", ascending=False) <= count).to_numpy()

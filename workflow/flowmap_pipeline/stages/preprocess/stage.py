@@ -15,7 +15,7 @@ from flowmap_pipeline.settings.model import Cells, Genes, Graph, Input
 from flowmap_pipeline.stages.preprocess import annotations, cell_cycle, quality
 from flowmap_pipeline.stages.preprocess.cells import judge_samples
 from flowmap_pipeline.stages.preprocess.copies import require_distinct
-from flowmap_pipeline.stages.preprocess.counts import CohortCounts, size_factors
+from flowmap_pipeline.stages.preprocess.counts import CohortCounts, logged, size_factors
 from flowmap_pipeline.stages.preprocess.graph import (
     harmonise,
     leiden,
@@ -76,7 +76,7 @@ def preprocess(
     logger.info("Kept %d of %d genes", len(chosen), len(var))
 
     n_pcs = min(graph.n_pcs, len(chosen) - 1, survey.shape[0] - 1)
-    mean, axes = pca.principal_axes(survey[:, chosen].log1p(), n_pcs)
+    mean, axes = pca.principal_axes(logged(survey[:, chosen]), n_pcs, threads)
     if survey.shape[0] < kept.sum():
         source = f"{survey.shape[0]:,} random cells"
         step.shortcut("axes", f"Variable genes and principal axes were taken from {source}.")
@@ -105,7 +105,7 @@ def preprocess(
         step[key] = points
     if embedding is not None:
         step[Key.USER_EMBEDDING] = embedding[written]
-    joint = write_graphs(step, obs, points, key, graph)
+    joint = write_graphs(step, obs, points, key, graph, threads)
 
     labelled = (obs["clusters"] != UNLABELLED).any()
     if labelled and (why := why_labels_differ(samples, obs, points, named=bool(input.labels))):
@@ -116,7 +116,9 @@ def preprocess(
         theirs = obs["clusters"].cat.remove_unused_categories()
         obs, labelled = make_way(obs.assign(clusters=theirs), ["clusters"]), False
     if not labelled:
-        obs["clusters"] = leiden(step, points, joint.shape[1], graph.leiden_resolution, seed)
+        obs["clusters"] = leiden(
+            step, points, joint.shape[1], graph.leiden_resolution, seed, threads
+        )
     obs["clusters"] = obs["clusters"].cat.remove_unused_categories()
     if labelled and (palette := annotations.user_palette(samples, obs["clusters"].cat.categories)):
         step[Key.COLOURS] = np.array(palette, dtype=object)

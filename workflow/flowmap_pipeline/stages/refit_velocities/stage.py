@@ -11,10 +11,10 @@ from scipy import sparse
 
 from flowmap_core.maths import lineage
 from flowmap_core.maths.arrays import averager, ratio
-from flowmap_core.maths.graph import neighbour_matrix
+from flowmap_core.maths.graph import group_totals, neighbour_matrix
 from flowmap_core.maths.groups import cell_groups, conditions
 from flowmap_core.maths.lag import fit_lag, paced
-from flowmap_core.maths.patches import CUTS, count_links, cut_patches, halving
+from flowmap_core.maths.patches import CUTS, cut_patches, halving
 from flowmap_core.maths.profiles import Profiles, profiles
 from flowmap_core.result import Key, Table
 from flowmap_pipeline.estimators import ESTIMATORS
@@ -52,7 +52,7 @@ def refit_velocities(data: Steps, step: Step, *, refit: bool) -> None:
     drawn = steady and refit
     step[Key.ARROW_SOURCE] = "refitted" if drawn else "rescaled" if steady else "as given"
     graph = (data[Key.GRAPH] != 0).astype(np.float32)
-    contact = count_links(graph, group)
+    contact = group_totals(graph, group, group)
     pairs = np.argwhere(np.triu(contact, 1))
 
     cuts = list(cut_cells(data, group, graph, drawn))
@@ -103,7 +103,7 @@ def cut_cells(
         rows, cells = slice(end - size, end), np.bincount(patch)
         owner = np.empty(size, int)
         owner[patch] = group
-        links = count_links(graph, patch) + np.diag(cells)
+        links = group_totals(graph, patch, patch) + np.diag(cells)
         levels = profiles(spliced[rows], unspliced[rows], error[rows], cells, genes)
         yield Cut(patch, owner, cells, links, levels, shown[rows])
 
