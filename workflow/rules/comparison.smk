@@ -13,7 +13,7 @@ rule compare_conditions:
         "../../envs/core.yaml"
     threads: 1
     resources:
-        mem_mb=scaled(1500, 0.3),
+        mem_mb=scaled(1500, 1),
         runtime=scaled(10, 0.01),
     params:
         script=script("compare_conditions"),

@@ -12,7 +12,7 @@ rule fit_spline:
         "../../envs/core.yaml"
     threads: Shared(THREADS)
     resources:
-        mem_mb=scaled(1000, 0.5),
+        mem_mb=scaled(1200, 3),
         runtime=scaled(10, 0.01),
     params:
         script=script("fit_spline"),
@@ -38,7 +38,7 @@ rule project_velocities:
         "../../envs/core.yaml"
     threads: THREADS
     resources:
-        mem_mb=scaled(1000, 0.7),
+        mem_mb=scaled(1500, 4),
         runtime=scaled(10, 0.01),
     params:
         script=script("project_velocities"),
@@ -64,7 +64,7 @@ rule score_transitions:
         "../../envs/core.yaml"
     threads: Shared(THREADS)
     resources:
-        mem_mb=scaled(1000, 1),
+        mem_mb=scaled(1500, 4),
         runtime=scaled(10, 0.01),
     params:
         script=script("score_transitions"),

@@ -29,7 +29,7 @@ for stage in OPTIONAL.stages:
             else "../../envs/figures.yaml"
         threads: 1
         resources:
-            mem_mb=scaled(1500, 0.5),
+            mem_mb=scaled(1500, 3),
             runtime=scaled(10, 0.01),
         params:
             script=script("analyse_geometry", stage.name),

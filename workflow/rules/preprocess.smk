@@ -14,7 +14,7 @@ rule preprocess:
         "../../envs/scanpy.yaml"
     threads: THREADS
     resources:
-        mem_mb=scaled(2000, 2),
+        mem_mb=scaled(2000, 2.5),
         runtime=scaled(10, 0.01),
     params:
         script=script("preprocess"),

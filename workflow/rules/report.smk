@@ -21,7 +21,7 @@ rule write_report:
         "../../envs/figures.yaml"
     threads: 1
     resources:
-        mem_mb=scaled(1000, 0.2),
+        mem_mb=scaled(1000, 0.6),
         runtime=scaled(10, 0.001),
     params:
         script=script("write_report"),

@@ -21,7 +21,7 @@ rule assemble:
         "../../envs/core.yaml"
     threads: Shared(THREADS)
     resources:
-        mem_mb=scaled(1000, 0.25),
+        mem_mb=scaled(1500, 1.5),
         runtime=scaled(10, 0.01),
     params:
         script=script("assemble"),
@@ -44,7 +44,7 @@ rule draw_flow:
         "../../envs/figures.yaml"
     threads: Shared(THREADS, draws=True)
     resources:
-        mem_mb=scaled(2000, 0.4),
+        mem_mb=scaled(2000, 1),
         runtime=scaled(10, 0.001),
     params:
         script=script("draw_flow"),
@@ -74,7 +74,7 @@ rule draw_scores:
         "../../envs/figures.yaml"
     threads: 1
     resources:
-        mem_mb=scaled(1000, 0.2),
+        mem_mb=scaled(1000, 0.6),
         runtime=scaled(10, 0.001),
     params:
         script=script("draw_scores"),

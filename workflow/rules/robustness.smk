@@ -11,7 +11,7 @@ rule check_robustness:
         "../../envs/scanpy.yaml"
     threads: THREADS
     resources:
-        mem_mb=scaled(3000, 3),
+        mem_mb=scaled(3000, 5),
         runtime=scaled(120, 0.1),
     params:
         script=script("check_robustness"),

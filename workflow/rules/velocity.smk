@@ -33,7 +33,7 @@ rule fit_dynamics:
         "../../envs/scanpy.yaml"
     threads: 1
     resources:
-        mem_mb=scaled(1000, 2),
+        mem_mb=scaled(1000, 5),
         runtime=scaled(60, 0.02),
     params:
         script=script("fit_dynamics"),
@@ -60,7 +60,7 @@ rule gather_dynamics:
         "../../envs/scanpy.yaml"
     threads: 1
     resources:
-        mem_mb=scaled(1000, 2),
+        mem_mb=scaled(1000, 3),
         runtime=scaled(10, 0.01),
     params:
         script=script("gather_dynamics"),
@@ -90,7 +90,7 @@ rule refit_velocities:
         "../../envs/core.yaml"
     threads: max(THREADS - 1, 1)
     resources:
-        mem_mb=scaled(1500, 0.1),
+        mem_mb=scaled(1500, 0.6),
         runtime=scaled(10, 0.01),
     params:
         script=script("refit_velocities"),

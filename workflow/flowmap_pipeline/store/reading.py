@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import cached_property, partial, reduce
 from operator import getitem
 from pathlib import Path
@@ -188,8 +189,37 @@ class Steps:
 
     def annotations(self) -> AnnData:
         """Everything but the matrices of cells by genes and of cells by cells."""
+        uns = mostly_loaded(merged(*map(unread, find(self.parts, "uns"))), Place("uns"))
         obsm, varm = merged(*self.slot("obsm")), merged(*self.slot("varm"))
-        return AnnData(obs=self.obs, var=self.var, uns=self.uns, obsm=obsm, varm=varm)
+        return AnnData(obs=self.obs, var=self.var, uns=uns, obsm=obsm, varm=varm)
+
+
+@dataclass(frozen=True, eq=False)
+class OnDemand(Mapping[str, Any]):
+    """Reads each stored value when it is first used. A figure needs few of the many tables."""
+
+    stored: dict[str, Any]
+
+    def __getitem__(self, name: str) -> Any:
+        self.stored[name] = mostly_loaded(self.stored[name], Place(name))
+        return self.stored[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.stored)
+
+    def __len__(self) -> int:
+        return len(self.stored)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, (dict(self),)  # a copy cannot hold on to the files
+
+
+def mostly_loaded(node: Any, place: Place) -> Any:
+    if not isinstance(node, dict):
+        return loaded(node)
+    if place in (Key.TABLES, Key.INPUTS):
+        return OnDemand(dict(node))
+    return {name: mostly_loaded(child, place / name) for name, child in node.items()}
 
 
 def as_tree(part: Path | AnnData | Mapping[str, Any]) -> Any:

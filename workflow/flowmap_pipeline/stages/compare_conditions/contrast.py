@@ -1,5 +1,6 @@
 """Two conditions at the same cell states: each cluster's flow, and each gene's velocity."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +10,13 @@ import pandas as pd
 from flowmap_core.maths import replicates
 from flowmap_core.maths.arrays import unit
 from flowmap_pipeline.stages.compare_conditions.design import Design, Model
-from flowmap_pipeline.stages.compare_conditions.ratios import SPREAD, Ratios, add_up, own_offsets
+from flowmap_pipeline.stages.compare_conditions.ratios import (
+    SPREAD,
+    Ratios,
+    Sums,
+    add_up,
+    own_offsets,
+)
 from flowmap_pipeline.stages.compare_conditions.states import LEAST_OVERLAP, States, match
 from flowmap_pipeline.stages.compare_conditions.survey import Survey
 from flowmap_pipeline.stages.compare_conditions.tables import q_values
@@ -17,46 +24,75 @@ from flowmap_pipeline.store.reading import Steps
 
 FEWEST_CELLS, FEWEST_MATCHED = 10, 5  # of one cluster in one replicate, before and after weighting
 FEWEST_GENES = 10
+HELD_SUMS, HELD_CELLS = 2**24, 2**22  # in one pass over the counts
+Pair = tuple[str, str]
 
 
 @dataclass
 class Cluster:
     """One cluster in one contrast. With a `note` it has no test, and may have no `model` either.
 
-    `members` are the replicates that have enough `cells` of it in states that both conditions have.
+    `members` are the replicates that have enough `cells` of it in states that both conditions
+    have, and `rows` are their places among the sums.
     """
 
     name: str
     note: str = ""
     overlap: float = np.nan
     members: Any = ()
+    rows: Any = ()
     cells: Any = ()
     pooled: Any = ()
     ratios: Any = None
     model: Model | None = None
 
 
-def measure(data: Steps, cohort: Survey, design: Design, pair: tuple[str, str]) -> list[Cluster]:
-    """Match the states in each cluster, and sum each replicate's matched counts."""
-    side = design.table["condition"].map({pair[0]: 0, pair[1]: 1}).to_numpy(float)
-    group, weights = np.full(len(data.obs), -1), np.ones((2, len(data.obs)))
-    clusters, start = [Cluster(name) for name in cohort.names], 0
-    for cluster, states in zip(clusters, cohort.states, strict=True):
-        cells, rows, own = choose(cluster, states, design.of_cell, side)
-        group[cells], weights[:, cells] = start + rows, own
-        start += len(cluster.members)
-    if start:
-        sums, start = add_up(data, group, weights), 0
+def measure(data: Steps, cohort: Survey, design: Design) -> Iterator[tuple[Pair, list[Cluster]]]:
+    """Match the states in each cluster, and sum each replicate's matched counts.
+
+    The contrasts grow with the square of the conditions, so many share a pass over the counts.
+    """
+    waiting: dict[Pair, list[Cluster]] = {}
+    parts, start = [], 0
+    for pair in design.pairs:
+        waiting[pair] = [Cluster(name) for name in cohort.names]
+        for cluster, states in zip(waiting[pair], cohort.states, strict=True):
+            cells, rows, weights = choose(cluster, states, design.of_cell, sides(design, pair))
+            parts.append((cells, start + rows, weights))
+            cluster.rows, start = (
+                start + np.arange(len(cluster.members)),
+                start + len(cluster.members),
+            )
+        full = start * len(data.var) > HELD_SUMS or sum(len(p[0]) for p in parts) > HELD_CELLS
+        if full or pair == design.pairs[-1]:
+            if start:
+                sums = add_up(data, *map(np.hstack, zip(*parts, strict=True)))
+            for each in list(waiting):
+                if start:
+                    fit_models(waiting[each], sums, cohort, design, each)
+                yield each, waiting.pop(each)
+            parts, start = [], 0
+
+
+def sides(design: Design, pair: Pair) -> np.ndarray:
+    """0 or 1 for each replicate of the two conditions, and NaN for the others."""
+    condition = design.table["condition"].to_numpy()
+    return np.select([condition == name for name in pair], [0, 1], np.nan)
+
+
+def fit_models(
+    clusters: list[Cluster], sums: Sums, cohort: Survey, design: Design, pair: Pair
+) -> None:
     for cluster, axes in zip(clusters, cohort.axes, strict=True):
-        if count := len(cluster.members):
-            rows, start = np.arange(start, start + count), start + count
-            cluster.ratios = Ratios.of(sums[rows], side[cluster.members], axes)
+        if len(cluster.members):
+            cluster.ratios = Ratios.of(
+                sums[cluster.rows], sides(design, pair)[cluster.members], axes
+            )
             if cluster.ratios.measured.sum() < FEWEST_GENES:
                 cluster.note = "too few genes have enough counts"
             else:
                 cluster.model = design.model(pair, cluster.members, cluster.ratios.precision)
                 cluster.note = cluster.model.note
-    return clusters
 
 
 def choose(

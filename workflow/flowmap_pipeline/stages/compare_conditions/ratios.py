@@ -42,11 +42,14 @@ class Sums:
         return Sums(self.counts[:, rows], self.exposure[:, rows])
 
 
-def add_up(data: Steps, group: np.ndarray, weights: np.ndarray) -> Sums:
-    """Sum the cells of each `group`, but for -1, with (2, n) `weights` for the gene halves."""
-    cells, count = np.flatnonzero(group >= 0), group.max() + 1
-    group = group[cells]
-    shares = np.array([w / np.bincount(group, w)[group] for w in weights[:, cells]], np.float32)
+def add_up(data: Steps, cells: np.ndarray, group: np.ndarray, weights: np.ndarray) -> Sums:
+    """Sum the `cells` of each `group`, with (2, n) `weights` for the gene halves.
+
+    A cell may be listed several times, for several groups.
+    """
+    order, count = np.argsort(cells, kind="stable"), group.max() + 1
+    cells, group = cells[order], group[order]
+    shares = np.array([w / np.bincount(group, w)[group] for w in weights[:, order]], np.float32)
     counts, exposure = np.zeros((2, count, len(data.var)), np.float32), np.empty((2, count))
     for number, layer in enumerate((Key.SPLICED, Key.UNSPLICED)):
         stored, sizes = data.matrix(layer), data.obs[f"{PREFIX}{layer.entry}_size"].to_numpy()

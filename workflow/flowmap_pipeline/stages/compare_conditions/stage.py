@@ -35,9 +35,8 @@ def compare_conditions(data: Steps, step: Step, *, comparison: Comparison) -> No
     cohort = survey(data) if obs["sample"].nunique() > 1 else None
     step[Table.SAMPLE_AGREEMENT] = agreement_table(obs, cohort)
     parts: dict[Table, list[pd.DataFrame]] = {table: [] for table in tables.COLUMNS}
-    for pair in design.pairs if cohort else ():
+    for pair, clusters in measure(data, cohort, design) if cohort else ():
         assert cohort
-        clusters = measure(data, cohort, design, pair)
         genes, most = compare_genes(clusters, data.var.index), MOST_GENE_ROWS // len(design.pairs)
         if len(genes) > most:
             kept = f"Of each contrast's gene tests, the {most:,} most significant were listed."

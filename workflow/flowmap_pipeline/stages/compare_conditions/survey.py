@@ -43,7 +43,7 @@ def survey(data: Steps) -> Survey:
     obs, principal = data.obs, data[Key.PCA_AXES]
     cluster, names = obs["clusters"].cat.codes.to_numpy(int), list(obs["clusters"].cat.categories)
     even = np.ones((2, len(obs)))
-    whole = add_up(data, cluster, even)
+    whole = add_up(data, np.arange(len(cluster)), cluster, even)
     levels = whole.counts[0] / whole.exposure[0, :, None]
     states, flows = read_states(data, levels), cluster_flows(data, names)
     # From a step in the principal axes' scale to one in the log level that the refit uses.
@@ -60,7 +60,7 @@ def survey(data: Steps) -> Survey:
 
     groups = obs.groupby(["clusters", "sample"], observed=True)
     units, parts = groups.size().reset_index(name="cells"), []
-    sums = add_up(data, groups.ngroup().to_numpy(), even)
+    sums = add_up(data, np.arange(len(cluster)), groups.ngroup().to_numpy(), even)
     for number, rows in units.groupby(units["clusters"].cat.codes).indices.items():
         found = Ratios.of(sums[rows], np.zeros(len(rows)), axes[number])
         variance = np.outer(found.scarcity, found.reader[:2] ** 2 @ found.noise)

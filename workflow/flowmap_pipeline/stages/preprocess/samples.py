@@ -3,6 +3,7 @@
 import logging
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -25,14 +26,22 @@ BLOCK_CELLS = 4096
 logger = logging.getLogger(__name__)
 
 
+class Import(Steps):
+    """One imported file, which may hold many samples."""
+
+    @cached_property
+    def record(self) -> dict[str, Any]:
+        return self[Key.IMPORT]
+
+
 class SampleCounts:
     """One sample: some or all `cells` of an import, with its row of the sheet."""
 
-    def __init__(self, store: Steps, cells: slice, row: Mapping[str, str]) -> None:
+    def __init__(self, store: Import, cells: slice, row: Mapping[str, str]) -> None:
         self.store, self.cells, self.row, self.name = store, cells, row, row["sample"]
         self.obs, self.var = store.obs.iloc[cells], store.var
         self.is_whole = len(self.obs) == len(store.obs)
-        self.record: dict[str, Any] = store[Key.IMPORT]
+        self.record: dict[str, Any] = store.record
         self.columns = np.arange(len(self.var))  # where the cohort's genes are in this sample
         self.mito = np.zeros(len(self.var), bool)
 
@@ -48,7 +57,7 @@ def read_samples(imports: Steps, rows: Sequence[dict[str, str]]) -> list[SampleC
     """The samples in each import, which has one of `rows` in the sheet."""
     found = []
     for part, row in zip(imports.parts, rows, strict=True):
-        store = Steps(part, stage=imports.stage)
+        store = Import(part, stage=imports.stage)
         found += [(store, *each, row["sample"]) for each in split_rows(store[Key.DESIGN], row)]
     stores, spans, own, inputs = zip(*found, strict=True)
     samples = list(map(SampleCounts, stores, spans, told_apart(own, inputs)))
