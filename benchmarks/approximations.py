@@ -1,9 +1,10 @@
-"""What the shortcuts for large cohorts cost: neighbour recall, and neighbourhoods in the UMAP."""
+"""What the shortcuts for large cohorts cost: in the graph, the UMAP and the arrows."""
 
 import argparse
 from pathlib import Path
 
 import numpy as np
+from scoring import true_arrows, truth_scores
 
 from flowmap_core.maths.arrays import capped_sample
 from flowmap_core.maths.neighbours import nearest
@@ -20,8 +21,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cohort", type=Path, help="a finished OUTDIR/cohorts/COHORT")
     parser.add_argument("--full-umap", action="store_true", help="also lay out every cell (slow)")
+    parser.add_argument("--fork", type=float, help="score the arrows of a tree that forks then")
     given = parser.parse_args()
-    data = Steps(given.cohort / "steps/preprocess.h5", given.cohort / "steps/embedding.h5")
+    data = Steps(
+        *(given.cohort / f"steps/{n}.h5" for n in ("preprocess", "embedding", "projection"))
+    )
     points = data.neighbour_space()
     indices, some = data[Key.JOINT_NEIGHBOURS], capped_sample(len(points), 1000, 0)
     exact = nearest(points, indices.shape[1] + 1, points[some])[0][:, 1:]
@@ -33,6 +37,11 @@ def main() -> None:
     for name, Z in layouts.items():
         kept = overlap(exact, nearest(Z, len(Z) // 100, Z[some])[0])
         print(f"exact neighbours within the nearest 1% of the embedding, {name}: {kept:.3f}")
+    if given.fork is not None:
+        Z, truth = data[Key.EMBEDDING], data.obs.astype({"lineage": str})
+        for key in (Key.ARROWS, Key.CELL_ARROWS):
+            scores = truth_scores(data[key], true_arrows(Z, truth, fork=given.fork))
+            print(key.entry, ", ".join(f"{name} {value:.4f}" for name, value in scores.items()))
 
 
 if __name__ == "__main__":

@@ -51,6 +51,8 @@ def in_threads(
     """
     remaining = iter(items)
     with THREAD_POOLS.limit(limits=1, user_api="blas"), ThreadPoolExecutor(threads) as pool:
+        if threads == 1:
+            yield from map(function, remaining)
         waiting = [pool.submit(function, item) for item in islice(remaining, threads)]
         while waiting:
             value = waiting.pop(0).result()

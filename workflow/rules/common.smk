@@ -10,6 +10,11 @@ CHECKOUT = Path(str(workflow.current_basedir)).resolve().parents[1]
 if (CHECKOUT / "flowmap_core").is_dir():
     sys.path[:0] = [str(CHECKOUT), str(CHECKOUT / "workflow")]
 
+from flowmap_pipeline.runner import warm
+
+if workflow.is_main_process and not workflow.deployment_settings.deployment_method:
+    warm.prepare()
+
 from flowmap_pipeline.errors import InputError
 from flowmap_pipeline.runner.code import script_command
 from flowmap_pipeline.runner.engine import Supervisor

@@ -11,7 +11,6 @@ from typing import Any
 from flowmap_pipeline.cli.options import given_settings
 from flowmap_pipeline.errors import InputError
 from flowmap_pipeline.runner import lock, warm
-from flowmap_pipeline.runner.code import launcher
 from flowmap_pipeline.runner.fingerprints import write_json
 from flowmap_pipeline.runner.job import BRIEF_VARIABLE
 from flowmap_pipeline.runner.launch import is_writable
@@ -35,8 +34,8 @@ def demo(options: Namespace) -> None:
 
 
 def start(given: dict[str, Any], options: Namespace) -> None:
-    if sys.platform == "linux" and not (options.slurm or options.for_snakemake):
-        warm.server(*launcher(in_conda=False))  # its imports take as long as Snakemake's
+    if not (options.slurm or options.for_snakemake):
+        warm.prepare()  # its imports take as long as Snakemake's
     parser, arguments = snakemake_arguments(options)
     if arguments.directory:
         Path(arguments.directory).mkdir(parents=True, exist_ok=True)

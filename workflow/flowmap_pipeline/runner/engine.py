@@ -24,7 +24,6 @@ from snakemake.jobs import Reason
 
 from flowmap_pipeline.errors import InputError
 from flowmap_pipeline.runner import lock, summary, warm
-from flowmap_pipeline.runner.code import launcher
 from flowmap_pipeline.runner.fingerprints import write_json
 from flowmap_pipeline.runner.job import BRIEF_VARIABLE, ERROR_SUFFIX, explain
 from flowmap_pipeline.runner.progress import Progress
@@ -136,9 +135,11 @@ class Supervisor:
         workflow = self.workflow
         here = workflow.local_exec and not workflow.deployment_settings.deployment_method
         commands = [job.params.script for job in jobs if "script" in job.params.keys()]  # noqa: SIM118
-        if here and sys.platform == "linux" and len(commands) > 1:  # elsewhere, forks are unsafe
+        if here and sys.platform == "linux" and commands:  # elsewhere, forks are unsafe
             scripts = dict.fromkeys(command[-1] for command in commands)
-            self.cleanup.enter_context(warm.serving(launcher(in_conda=False), list(scripts)))
+            self.cleanup.enter_context(warm.serving(list(scripts)))
+        else:
+            warm.dismiss()
 
     def start(self, register: Callable[..., None], jobs: Any) -> None:
         for job in self.ours_in(jobs):

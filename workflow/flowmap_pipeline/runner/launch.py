@@ -92,6 +92,7 @@ def main() -> None:
     if sys.argv[0] != warm.SERVE and not sys.flags.isolated:  # as in an environment of its own
         warm.hand_over()
     limit_threads()
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "12")  # idle threads soon leave their cores
     reuse_memory()
     find_writable_caches()
     if sys.argv[0] == warm.SERVE:

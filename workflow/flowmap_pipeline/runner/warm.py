@@ -24,15 +24,29 @@ SERVE = "--serve"
 STARTED, SUCCEEDED = b"s", b"0"
 
 
+def prepare() -> None:
+    """Begin on the imports while the run is being planned. Only on Linux are forks safe."""
+    if sys.platform == "linux":
+        server()
+
+
+def dismiss() -> None:
+    if server.cache_info().currsize:
+        server().close()
+        server.cache_clear()
+
+
 @cache
-def server(*launcher: str) -> socket.socket:
+def server() -> socket.socket:
     """The line to the warm process, which starts on what all jobs import. It ends with the line."""
     import subprocess
+
+    from flowmap_pipeline.runner.code import launcher
 
     ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
     with theirs:
         process = subprocess.Popen(
-            [*launcher, SERVE],
+            [*launcher(in_conda=False), SERVE],
             stdin=theirs.fileno(),
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
@@ -44,7 +58,7 @@ def server(*launcher: str) -> socket.socket:
 
 
 @contextmanager
-def serving(launcher: Sequence[str], scripts: Sequence[str]) -> Iterator[None]:
+def serving(scripts: Sequence[str]) -> Iterator[None]:
     """Offer a warm start to the jobs that begin meanwhile. `scripts` are loaded in their order."""
     import tempfile
 
@@ -54,12 +68,13 @@ def serving(launcher: Sequence[str], scripts: Sequence[str]) -> Iterator[None]:
                 with socket.socket(socket.AF_UNIX) as listener:
                     listener.bind(f"{private}/{Path(script).stem}")
                     listener.listen(socket.SOMAXCONN)
-                    socket.send_fds(server(*launcher), [os.fsencode(script)], [listener.fileno()])
+                    socket.send_fds(server(), [os.fsencode(script)], [listener.fileno()])
         os.environ[SOCKET_VARIABLE] = private
         try:
             yield
         finally:
             del os.environ[SOCKET_VARIABLE]
+            dismiss()
 
 
 def hand_over() -> None:
