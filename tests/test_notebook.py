@@ -1,6 +1,8 @@
 """The analysis in memory, against the workflow's own results."""
 
 import re
+import subprocess
+import sys
 
 import anndata as ad
 import numpy as np
@@ -219,3 +221,21 @@ def test_plots_take_a_colour_and_draw_the_same_on_either_object(own, toy):
     for options in [{"color": "absent"}, {"basis": "absent"}]:
         with pytest.raises(ValueError, match="absent"):
             plots.stream(own, ax=axes(), condition="control", **options)
+
+
+def test_a_script_without_a_main_guard_and_its_pools_workers_get_one_result(tmp_path):
+    """The UMAP is made in a second process, except in a worker, which may start none."""
+    simulated(300, genes=80).write_h5ad(tmp_path / "cells.h5ad")
+    script = """
+import anndata, multiprocessing, flowmap_pipeline.notebook.analyse as module
+print("started", flush=True)
+module.FEWEST_ASIDE, module.available_cores = 0, lambda: 2
+def layout():
+    return module.analyse(anndata.read_h5ad("cells.h5ad"), progress=False).obsm["X_umap"]
+with multiprocessing.get_context("fork").Pool(1) as pool:
+    inside = pool.apply(layout)
+print((inside == layout()).all())
+"""
+    (tmp_path / "script.py").write_text(script)
+    printed = subprocess.check_output([sys.executable, "script.py"], cwd=tmp_path, text=True)
+    assert printed.split() == ["started", "True"]

@@ -12,6 +12,7 @@ from deployment.commands import flowmap, write_sheet
 from running import snakemake
 from stepping import simulated
 
+from flowmap_pipeline.inputs.digests import sha256
 from flowmap_pipeline.runner import fingerprints
 
 COUNTS = "out/samples/a/counts.h5ad"
@@ -110,6 +111,25 @@ def test_an_input_is_read_again_only_when_it_may_have_changed(tmp_path, monkeypa
     path.write_text("two")
     os.utime(path, (0, 0))
     assert hashed() == hashlib.sha256(b"two").hexdigest()
+
+
+def test_a_hash_that_a_job_logged_is_used_unless_the_file_has_changed(tmp_path, caplog):
+    path = tmp_path / "input"
+    path.write_text("one")
+    with caplog.at_level("INFO"):
+        digest = sha256([path])
+    log = caplog.text.replace(digest, "f" * 64)
+
+    def hashed(meanwhile):
+        hashes = fingerprints.InputHashes(tmp_path / "cache.json")
+        hashes.watch(path)
+        meanwhile()
+        hashes.learn(log)
+        return hashes.ask(path).result()
+
+    assert hashed(lambda: None) == "f" * 64
+    assert hashed(lambda: path.write_text("three")) == "changed while it was read"
+    assert hashed(lambda: None) == hashlib.sha256(b"three").hexdigest()
 
 
 def test_what_followed_from_redone_results_is_removed_and_no_old_verdict_is_printed(finished):

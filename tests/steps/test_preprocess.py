@@ -11,6 +11,7 @@ from stepping import TO_ARROWS, Analysis, simulated
 
 from flowmap_core.maths.neighbours import nearest
 from flowmap_pipeline.errors import InputError
+from flowmap_pipeline.stages.embed import nearby_landmarks
 from flowmap_pipeline.stages.preprocess.selection import variable_count
 
 
@@ -167,3 +168,13 @@ def test_a_umap_started_from_landmarks_keeps_neighbours_together(tmp_path, monke
     times = data.obs["true_time"].to_numpy()
     gaps = np.abs(times[nearest(data["obsm/X_umap"], 10)[0]] - times[:, None]).mean(1)
     assert np.median(gaps) < 0.03 and np.quantile(gaps, 0.99) < 0.12  # at random, 0.33
+
+
+def test_every_cell_starts_at_a_landmark_of_its_own_island_or_else_the_nearest():
+    rng = np.random.default_rng(0)
+    island = np.repeat([0, 1, 2], [500, 500, 40])
+    points = rng.normal(size=(len(island), 5)) + np.array([0, 100, 130])[island, None]
+    chosen = np.arange(0, 1000, 20)
+    found = chosen[nearby_landmarks(points, nearest(points, 15)[0], chosen)]
+    np.testing.assert_array_equal(island[found], island.clip(max=1))
+    np.testing.assert_array_equal(found[chosen], chosen)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from functools import partial
 from importlib import import_module
+from multiprocessing import current_process
 from typing import Any, Literal
 
 from anndata import AnnData
@@ -67,7 +68,8 @@ def analyse(
     with Progress(len(jobs) + 1, shown=progress) as display, ExitStack() as cleanup:
         # UMAP holds the interpreter, so only another process can run it beside the velocities.
         beside = STAGES["embed"] in stages and threads > 1 and not chosen.input.embedding
-        aside = cleanup.enter_context(Aside()) if beside and len(adata) > FEWEST_ASIDE else None
+        beside &= len(adata) > FEWEST_ASIDE and not current_process().daemon  # which can start none
+        aside = cleanup.enter_context(Aside()) if beside else None
         display.start(first.name)
         counts = [function_of(first)("", adata, suspension=suspension, settings=chosen.input)]
         for stage, block in jobs:

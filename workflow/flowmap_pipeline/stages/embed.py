@@ -50,22 +50,34 @@ def umap(
     """UMAP with Scanpy's defaults, by an implementation that needs no compiling at run time.
 
     Unless `exact`, a large input is laid out on landmarks, by their distances in `points`. The
-    other cells start among their nearest landmarks, and then all settle together for a few epochs.
+    other cells start beside a nearby landmark, and then all settle together for a few epochs.
     """
     options = {"num_dim": dimensions, "min_dist": min_dist, "optimize_seed": seed}
     if exact or len(points) <= MOST_WITHOUT_LANDMARKS:
         epochs = int(np.clip(1_500_000 // len(points), 200, 500))
         return full_layout(points, indices, distances, options | {"num_epochs": epochs})
-    landmarks = points[capped_sample(len(points), np.clip(len(points) // 10, *LANDMARKS), seed)]
+    chosen = capped_sample(len(points), np.clip(len(points) // 10, *LANDMARKS), seed)
+    landmarks = points[chosen]
     logger.info("Laying out %d landmarks", len(landmarks))
     graph = nearest(landmarks, indices.shape[1])
     layout = full_layout(landmarks, *graph, options | {"num_epochs": LANDMARK_EPOCHS})
-    # A median, because a mean would strand a cell between two islands.
-    start = np.median(layout[nearest(landmarks, 3, points)[0]], axis=1)
+    start = layout[nearby_landmarks(points, indices, chosen)].astype(float)
     start += np.random.default_rng(seed).normal(0, 0.05, start.shape)
     logger.info("Settling all %d cells", len(points))
     settle = {"initialize_method": "none", "num_epochs": 20, "learning_rate": 0.25}
     return optimise(indices, distances, start, options | settle)
+
+
+def nearby_landmarks(points: np.ndarray, indices: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+    """Each cell takes the landmark of its nearest neighbour that has one, which needs no search."""
+    found = np.full(len(points), -1, np.int32)
+    found[chosen] = np.arange(len(chosen))
+    for _ in range(3):
+        offered = found[indices[found < 0]]
+        found[found < 0] = offered[np.arange(len(offered)), (offered >= 0).argmax(1)]
+    if (lost := found < 0).any():  # on an island without a landmark
+        found[lost] = nearest(points[chosen], 1, points[lost])[0][:, 0]
+    return found
 
 
 def full_layout(
