@@ -154,9 +154,9 @@ def measure_edges(X: Any, V: Any, graph: Any, *, threads: int = 1) -> Edges:
             squares[edges] = np.vecdot(steps, steps)
 
     list(in_threads(measure, np.unique(degrees[degrees > 0]).tolist(), threads))
-    lengths = np.sqrt(squares)
-    cosines = ratio(along, lengths, np.nan).clip(-1, 1)
-    cosines[np.repeat(speeds == 0, degrees)] = np.nan
+    lengths = np.sqrt(squares, out=squares)
+    cosines = np.divide(along, lengths, out=along, where=lengths > 0).clip(-1, 1, out=along)
+    cosines[np.repeat(speeds == 0, degrees) | (lengths == 0)] = np.nan
     return Edges(graph.indptr, graph.indices, cosines, lengths, speeds)
 
 

@@ -79,8 +79,9 @@ def analyse(
             if aside and stage.name == "embed":
                 parts.append(aside.result())
             else:
-                offered["threads"] = threads - bool(aside and aside.is_busy)
-                with threadpool_limits(offered["threads"]):
+                fewer = threads - 1 if aside and aside.is_busy else None
+                offered["threads"] = fewer or threads
+                with threadpool_limits(fewer):
                     parts.append(run(function_of(stage), parts or counts, chosen, **offered))
             if aside and stage.name == "preprocess":
                 aside.start(parts[0], chosen)

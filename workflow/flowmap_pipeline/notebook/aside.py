@@ -29,7 +29,8 @@ class Aside:
 
     @property
     def is_busy(self) -> bool:
-        return bool(self.layout and not self.layout.done())
+        """Until its result is taken, so that no result depends on which process was faster."""
+        return self.layout is not None
 
     def start(self, cells: dict[str, Any], settings: Settings) -> None:
         needed = Step(STAGES["preprocess"])
@@ -39,8 +40,9 @@ class Aside:
         self.layout = self.pool.submit(lay_out, needed.tree, settings)
 
     def result(self) -> dict[str, Any]:
-        assert self.layout
-        return self.layout.result()
+        layout, self.layout = self.layout, None
+        assert layout
+        return layout.result()
 
 
 def prepare() -> None:

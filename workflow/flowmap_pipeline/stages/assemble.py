@@ -16,7 +16,8 @@ from flowmap_core.result import FORMAT_VERSION, PREFIX, Key
 from flowmap_pipeline.estimators import DEGENERATE, ESTIMATORS, LEAST_RATIO
 from flowmap_pipeline.nested import merged
 from flowmap_pipeline.store.layers import gene_blocks
-from flowmap_pipeline.store.reading import MATRIX_SLOTS, Steps, find, open_hdf5, unread
+from flowmap_pipeline.store.nodes import find, unread
+from flowmap_pipeline.store.reading import MATRIX_SLOTS, Steps, open_hdf5
 from flowmap_pipeline.store.writing import CHUNK, tiled
 
 COPIED_VALUES = 2**22

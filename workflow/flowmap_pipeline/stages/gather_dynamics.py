@@ -10,7 +10,8 @@ from flowmap_core.result import DYNAMICAL_LAYERS, Key
 from flowmap_pipeline.stages.estimate_velocity.stage import require_genes
 from flowmap_pipeline.stages.fit_dynamics import SAMPLED_CELLS
 from flowmap_pipeline.stages.latent_time import TIMED_CELLS, latent_time, timed_cells
-from flowmap_pipeline.store.reading import Steps, loaded
+from flowmap_pipeline.store.nodes import loaded
+from flowmap_pipeline.store.reading import Steps
 from flowmap_pipeline.store.writing import Step
 
 LEAST_LIKELIHOOD = 1e-3  # this and the bounds on scaling are scVelo's defaults

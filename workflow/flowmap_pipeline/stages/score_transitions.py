@@ -1,6 +1,7 @@
 """The transition step: scores in each space, their diagnostics, and flows between clusters."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import product
 from typing import Any
 
@@ -24,11 +25,10 @@ def score_transitions(
     data: Steps, step: Step, *, seed: int, transitions: Transitions, threads: int
 ) -> None:
     tau, expected = transitions.tau, transitions.expected
-    obs, graph = data.obs, data[Key.GRAPH]
+    obs = data.obs
     some = capped_sample(len(obs), SAMPLED_CELLS, seed)
     flows, sample_flows, variants, boundaries, advantage = [], [], [], [], {}
-    for space, X, V in coordinates(data, step, some, threads):
-        edges = measure_edges(X, V, graph, threads=threads)
+    for space, edges in measured_spaces(data, step, some, threads):
         result = score_edges(edges, tau)
         step[SPACES[space].scores] = result.scores
         step[SPACES[space].cosines] = result.cosines.astype(np.float32)
@@ -57,20 +57,22 @@ def score_transitions(
     step[Key.SPACES] = {name: space.description for name, space in SPACES.items()}
 
 
-def coordinates(
+def measured_spaces(
     data: Steps, step: Step, some: np.ndarray, threads: int
-) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
-    """Each space's positions and velocities. Also stores the map into the PCA space."""
+) -> Iterator[tuple[str, Edges]]:
+    """The steps to neighbours in each space. Also stores the map into the PCA space."""
     X, V = data.layers([Key.MS, Key.VELOCITY], threads=threads)
-    yield "genes", X, V
+    measure = partial(measure_edges, graph=data[Key.GRAPH], threads=threads)
+    in_genes = [measure(X, V)]  # scored only once the two large matrices have been let go
     # X_pca comes from log counts, so its axes are no linear map of these velocities.
     mean, axes = pca.principal_axes(X[some], min(X.shape[1], data.node(Key.PCA).shape[1]))
     X, V = pca.transform(X, axes, mean), pca.transform(V, axes)
     loadings = np.zeros((len(data.var), axes.shape[1]))
     loadings[data[Key.VELOCITY_GENES]] = axes
     step[Key.SCORE_AXES] = loadings
-    yield "pca", X, V
-    yield "embedding", data[Key.EMBEDDING].astype(np.float64), data[Key.ARROWS]
+    yield "genes", in_genes.pop()
+    yield "pca", measure(X, V)
+    yield "embedding", measure(data[Key.EMBEDDING].astype(np.float64), data[Key.ARROWS])
 
 
 def flow_table(

@@ -111,18 +111,18 @@ class Smoothing:
             self.average = some[:, self.around]
 
     @cached_property
-    def pieces(self) -> list[tuple[np.ndarray, sparse.csr_matrix]]:
+    def pieces(self) -> list[np.ndarray]:
         """Rows of `average`. Similar cells go together, so that their neighbours stay in cache."""
         order = np.arange(self.average.shape[0])
         if self.is_whole:
             order = reverse_cuthill_mckee(self.average, symmetric_mode=True)
-        return [(order[b], self.average[order[b]]) for b in blocks(len(order), CACHED_CELLS)]
+        return [order[rows] for rows in blocks(len(order), CACHED_CELLS)]
 
     def of(self, read: Reader, genes: np.ndarray, threads: int) -> np.ndarray:
         result = np.empty((self.average.shape[0], len(genes)), np.float32)
 
-        def smooth(held: slice, values: np.ndarray, piece: tuple[np.ndarray, Any]) -> None:
-            result[piece[0], held] = piece[1] @ values
+        def smooth(held: slice, values: np.ndarray, cells: np.ndarray) -> None:
+            result[cells, held] = self.average[cells] @ values
 
         for held in gene_blocks(len(self.around), len(genes)):
             values = gathered(read, genes[held], self.around, CACHED_CELLS, threads)

@@ -1,10 +1,7 @@
 """Reading several steps, or one result, as a single data set."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
-from functools import cached_property, partial, reduce
-from operator import getitem
+from collections.abc import Mapping, Sequence
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +9,7 @@ import h5py
 import numpy as np
 import pandas as pd
 from anndata import AnnData
-from anndata.io import read_elem, sparse_dataset
+from anndata.io import sparse_dataset
 
 from flowmap_core.maths.arrays import blocks
 from flowmap_core.result import Key, Place
@@ -25,6 +22,7 @@ from flowmap_pipeline.store.layers import (
     gathered,
     reader,
 )
+from flowmap_pipeline.store.nodes import find, is_csr, loaded, mostly_loaded, unread
 from flowmap_pipeline.store.stage import Stage
 
 MATRIX_SLOTS = ("layers", "obsm", "obsp", "varm", "varp")
@@ -48,6 +46,7 @@ class Steps:
         self, *parts: Path | AnnData | Mapping[str, Any], stage: Stage | None = None
     ) -> None:
         self.parts, self.stage = [as_tree(part) for part in parts], stage
+        self.unlimited = Steps(*self.parts) if stage else None
 
     def nodes(self, key: Place) -> list[Any]:
         """Each step's array, or unread HDF5 dataset or group, at `key`."""
@@ -170,10 +169,10 @@ class Steps:
             total += averages[:, rows] @ read(rows, genes)
         return total
 
-    @cached_property
+    @property
     def everything(self) -> "Steps":
         """Without the stage's limits: one that declares a layer may use what that is made from."""
-        return Steps(*self.parts) if self.stage else self
+        return self.unlimited or self
 
     @cached_property
     def smoothing(self) -> Smoothing:
@@ -194,57 +193,7 @@ class Steps:
         return AnnData(obs=self.obs, var=self.var, uns=uns, obsm=obsm, varm=varm)
 
 
-@dataclass(frozen=True, eq=False)
-class OnDemand(Mapping[str, Any]):
-    """Reads each stored value when it is first used. A figure needs few of the many tables."""
-
-    stored: dict[str, Any]
-
-    def __getitem__(self, name: str) -> Any:
-        self.stored[name] = mostly_loaded(self.stored[name], Place(name))
-        return self.stored[name]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self.stored)
-
-    def __len__(self) -> int:
-        return len(self.stored)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return dict, (dict(self),)  # a copy cannot hold on to the files
-
-
-def mostly_loaded(node: Any, place: Place) -> Any:
-    if not isinstance(node, dict):
-        return loaded(node)
-    if place in (Key.TABLES, Key.INPUTS):
-        return OnDemand(dict(node))
-    return {name: mostly_loaded(child, place / name) for name, child in node.items()}
-
-
 def as_tree(part: Path | AnnData | Mapping[str, Any]) -> Any:
     if isinstance(part, AnnData):
         return {slot: getattr(part, slot) for slot in (*FRAMES, "uns", *MATRIX_SLOTS)}
     return open_hdf5(part) if isinstance(part, Path) else part
-
-
-def find(parts: list[Any], key: str) -> Iterator[Any]:
-    for part in parts:
-        with suppress(KeyError):
-            yield reduce(getitem, key.split("/"), part)
-
-
-def unread(node: Any) -> Any:
-    """Stored dictionaries as real ones, whose values stay in their file."""
-    is_dict = isinstance(node, h5py.Group) and node.attrs.get("encoding-type") == "dict"
-    return {name: unread(child) for name, child in node.items()} if is_dict else node
-
-
-def is_csr(node: Any) -> bool:
-    return isinstance(node, h5py.Group) and node.attrs.get("encoding-type") == "csr_matrix"
-
-
-def loaded(node: Any) -> Any:
-    if is_csr(node):
-        return StoredRows(node)[:]
-    return read_elem(node) if isinstance(node, h5py.Group | h5py.Dataset) else node

@@ -21,7 +21,8 @@ from flowmap_pipeline.stages.gather_dynamics import gather_dynamics
 from flowmap_pipeline.stages.preprocess.stage import preprocess
 from flowmap_pipeline.stages.project_velocities import project_velocities
 from flowmap_pipeline.stages.refit_velocities.stage import refit_velocities
-from flowmap_pipeline.store.reading import Steps, find
+from flowmap_pipeline.store.nodes import find
+from flowmap_pipeline.store.reading import Steps
 
 
 @dataclass(frozen=True)
