@@ -41,7 +41,7 @@ def test_a_wheel_runs_in_conda_without_the_hosts_packages(tmp_path):
     command, packages = install(tmp_path, next(tmp_path.glob("*.whl")))
     (packages / "h5py.py").write_text("raise SystemExit('a job imported a package of the host')")
     result = run_pancreas(tmp_path, command, *USE_CONDA)
-    assert result.uns["flowmap"]["versions"]["preprocess"]["scanpy"].startswith("1.12.")
+    assert result.uns["flowmap"]["versions"]["estimate_velocity"]["scanpy"].startswith("1.12.")
 
 
 def test_an_install_from_git_runs(tmp_path):

@@ -29,6 +29,7 @@ ERROR_SUFFIX = ".error"
 ENGINE_VARIABLE = "FLOWMAP_ENGINE_PID"
 BRIEF_VARIABLE = "FLOWMAP_BRIEF"  # set by `flowmap run`, whose summary alone gives the errors
 KILLED = "was killed. If not by you, it lacked memory or time."
+FAILED = "failed."  # with an error that is no fault of the input
 CRASHED = "Fatal Python error"  # as faulthandler puts it
 DISK_FULL = "The disk or your quota is full. Free some space, then run the same command again."
 PARSERS: dict[Any, dict[str, Any]] = {
@@ -60,7 +61,7 @@ def guard(script: Callable[[], object]) -> None:
         fail(str(error), os.EX_DATAERR, log, terminal)
     except Exception as error:
         logger.exception("The job failed")
-        fail(f"{parser.prog} failed. {explain(error)}", 1, log, terminal)
+        fail(f"{parser.prog} {FAILED} {explain(error)}", 1, log, terminal)
     if log:
         remove(log.with_suffix(ERROR_SUFFIX))
     logger.info("Finished in %.1f s", time.perf_counter() - start)
@@ -99,9 +100,11 @@ def run(main: Callable[..., None]) -> None:
                 arguments[name] = draft_of(arguments[name])
             elif parameter.annotation == list[Output]:
                 arguments[name] = [draft_of(path) for path in arguments[name]]
-        main(**arguments)
-        if lost_writes:
-            raise OSError(errno.ENOSPC, lost_writes[0])
+        try:
+            main(**arguments)
+        finally:
+            if lost_writes:  # and so the cause of any later error
+                raise OSError(errno.ENOSPC, lost_writes[0])
         exit_if_orphaned()
         for path, draft in drafts.items():
             remove(path)

@@ -9,7 +9,15 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from flowmap_core.result import Table, Verdict, upstream_first
-from flowmap_pipeline.runner.job import CRASHED, DISK_FULL, ERROR_SUFFIX, KILLED, explain, remove
+from flowmap_pipeline.runner.job import (
+    CRASHED,
+    DISK_FULL,
+    ERROR_SUFFIX,
+    FAILED,
+    KILLED,
+    explain,
+    remove,
+)
 from flowmap_pipeline.runner.records import KINDS, Ledger, Task, read_log
 from flowmap_pipeline.runner.run import Run
 from flowmap_pipeline.runner.safekeeping import Safekeeping, own_folders
@@ -123,8 +131,11 @@ def failures(run: Run, unfinished: Sequence[Task]) -> list[str]:
 
 
 def message(note: Path, full: bool) -> str:
+    """On a full disk, HDF5 can crash, or raise an error that names another cause."""
     text = read_log(note)
-    if (note.exists() and not text) or (full and (KILLED in text or not text)):
+    if (note.exists() and not text) or (
+        full and (KILLED in text or f".py {FAILED}" in text or not text)
+    ):
         return DISK_FULL
     if CRASHED in text:
         return f"{note.stem} crashed inside a compiled library. {note} shows where."
