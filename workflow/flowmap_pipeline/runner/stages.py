@@ -6,6 +6,8 @@ from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
+from threadpoolctl import threadpool_limits
+
 from flowmap_pipeline.settings.model import Settings
 from flowmap_pipeline.stages import STAGES
 from flowmap_pipeline.store.reading import Steps, open_hdf5
@@ -24,7 +26,8 @@ def call(
         path.rpartition(".")[2]: attrgetter(path)(settings) for path in stage.settings
     } | more
     taken = inspect.signature(function).parameters
-    function(Steps(*parts, stage=stage), step, **{k: v for k, v in offered.items() if k in taken})
+    with threadpool_limits(1 if stage.shares_cores else None):
+        function(Steps(*parts, stage=stage), step, **{k: offered[k] for k in offered if k in taken})
     step.finish(settings.select(*stage.settings))
 
 

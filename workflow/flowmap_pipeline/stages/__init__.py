@@ -91,6 +91,7 @@ ANALYSIS = [
         ["seed", "spline"],
         reads=[Key.EMBEDDING, Key.MS, Key.VELOCITY_GENES],
         adds=[Key.SPLINE, Key.SPLINE_GENES, Key.SPLINE_R2, Key.WEIGHT],
+        shares_cores=True,
     ),
     Stage(
         "project_velocities",
@@ -110,6 +111,7 @@ ANALYSIS = [
             Table.SAMPLE_FLOWS, Table.TRANSITION_RULES, Table.SPACE_AGREEMENT,
             Table.EXPECTED_TRANSITIONS,
         ],
+        shares_cores=True,
     ),
     Stage(
         "compare_conditions",

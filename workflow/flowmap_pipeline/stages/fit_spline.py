@@ -3,7 +3,6 @@
 import logging
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from flowmap_core.maths.arrays import ratio
 from flowmap_core.maths.field import standard_deviations
@@ -18,7 +17,6 @@ from flowmap_pipeline.store.writing import Step
 logger = logging.getLogger(__name__)
 
 
-@threadpool_limits.wrap(limits=1)  # its threads vary with the cohort, and must not show in a result
 def fit_spline(data: Steps, step: Step, *, seed: int, spline: Surface, threads: int = 1) -> None:
     """Fit the velocity genes' smoothed spliced counts as a function of the embedding."""
     X = data.layer(Key.MS, threads=threads)

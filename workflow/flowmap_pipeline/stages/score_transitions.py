@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from threadpoolctl import threadpool_limits
 
 from flowmap_core.maths import pca
 from flowmap_core.maths.arrays import capped_sample, ratio
@@ -22,7 +21,6 @@ from flowmap_pipeline.store.writing import Step
 SAMPLED_CELLS = 10_000  # for the principal axes, and for comparing rules
 
 
-@threadpool_limits.wrap(limits=1)  # its threads vary with the cohort, and must not show in a result
 def score_transitions(
     data: Steps, step: Step, *, seed: int, transitions: Transitions, threads: int
 ) -> None:

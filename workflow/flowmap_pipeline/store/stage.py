@@ -21,6 +21,9 @@ class Stage:
         tables of cells and of genes as a whole, for their names and labels.
     draws
         Whether it uses the plots or the report, so that an edit to those reruns it.
+    shares_cores
+        Whether its threads vary with the cohort. Its linear algebra then gets one of them, so
+        that their number does not show in a result.
     """
 
     name: str
@@ -28,6 +31,7 @@ class Stage:
     reads: Sequence[Place] = ()
     adds: Sequence[Place] = ()
     draws: bool = False
+    shares_cores: bool = False
 
     @property
     def tables(self) -> list[str]:

@@ -75,7 +75,7 @@ class Step:
         threads = int(os.environ.get("OMP_NUM_THREADS") or os.cpu_count() or 1)
         self.put(Key.PARAMETERS, plain(parameters))
         self.put(Key.VERSIONS / self.stage.name, versions())
-        self.put(Key.THREADS / self.stage.name, threads)
+        self.put(Key.THREADS / self.stage.name, 1 if self.stage.shares_cores else threads)
         self.put(Key.TABLES, {name: storable(table) for name, table in self.tables.items()})
 
 
