@@ -12,8 +12,12 @@ from flowmap_pipeline.store.tsv import write_tables
 
 def main(steps: list[Path], out: Output, tables: list[Output], threads: int = 1) -> None:
     data = Steps(*steps, stage=STAGES["assemble"])
-    assemble(data, out, threads)
-    write_tables({Table.CELLS.entry: cell_table(data), Table.GENES.entry: gene_table(data)}, tables)
+
+    def tabulate() -> None:
+        made = {Table.CELLS.entry: cell_table(data), Table.GENES.entry: gene_table(data)}
+        write_tables(made, tables)
+
+    assemble(data, out, threads, tabulate)
 
 
 if __name__ == "__main__":

@@ -45,7 +45,7 @@ def blocks(length: int, size: int = 2048) -> list[slice]:
 def in_threads(
     function: Callable[[Item], Value], items: Iterable[Item], threads: int
 ) -> Iterator[Value]:
-    """Like ``map``, with at most `threads` results waiting, so that memory stays bounded.
+    """Like ``map``, with at most twice `threads` results waiting, so that memory stays bounded.
 
     Linear algebra gets one thread in each, so its rounding does not depend on `threads`.
     """
@@ -53,7 +53,7 @@ def in_threads(
     with THREAD_POOLS.limit(limits=1, user_api="blas"), ThreadPoolExecutor(threads) as pool:
         if threads == 1:
             yield from map(function, remaining)
-        waiting = [pool.submit(function, item) for item in islice(remaining, threads)]
+        waiting = [pool.submit(function, item) for item in islice(remaining, 2 * threads)]
         while waiting:
             value = waiting.pop(0).result()
             waiting += [pool.submit(function, item) for item in islice(remaining, 1)]

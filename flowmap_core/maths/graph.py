@@ -2,6 +2,7 @@
 
 import numpy as np
 from scipy import sparse
+from scipy.sparse.csgraph import reverse_cuthill_mckee
 
 from flowmap_core.maths.arrays import blocks
 
@@ -47,6 +48,12 @@ def smoother(graph: sparse.csr_matrix) -> sparse.csr_matrix:
     degrees = np.diff(weights.indptr)
     weights.data /= np.repeat(degrees, degrees)
     return weights
+
+
+def neighbourhoods(graph: sparse.csr_matrix) -> list[np.ndarray]:
+    """All the cells, in blocks of near ones, so that a loop finds their neighbours in its cache."""
+    order = reverse_cuthill_mckee(graph, symmetric_mode=True).astype(np.int64)
+    return [order[rows] for rows in blocks(len(order))]
 
 
 def group_totals(matrix: sparse.csr_matrix, sources: np.ndarray, targets: np.ndarray) -> np.ndarray:

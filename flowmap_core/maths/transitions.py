@@ -7,13 +7,13 @@ from typing import Any, Literal, get_args
 import numpy as np
 from scipy import sparse
 
-from flowmap_core.maths.arrays import as_matrix, blocks, in_threads, ratio
+from flowmap_core.maths.arrays import as_matrix, in_threads, ratio
+from flowmap_core.maths.graph import neighbourhoods
 
 Rule = Literal["cosine", "uniform", "distance", "dot"]
 
 UNSTABLE_SPEED = 0.01  # of the median speed
 TIE = 1e-6
-CACHED_VALUES = 2**18  # displacements are formed in pieces that fit in the processor's cache
 
 
 @dataclass(frozen=True)
@@ -135,28 +135,18 @@ def transition_scores(
 
 def measure_edges(X: Any, V: Any, graph: Any, *, threads: int = 1) -> Edges:
     """The length of every step in `graph`, and its cosine with the velocity at its start."""
+    from flowmap_core.maths.steps import measure_steps
+
     X = np.ascontiguousarray(as_matrix(X, "X"))
     V = as_matrix(V, "V", shape=X.shape)
     graph = neighbour_pattern(graph, len(X))
     speeds = np.sqrt(np.einsum("np,np->n", V, V, dtype=np.float64))
-    shrink = ratio(1, speeds)
-    along, squares = np.zeros((2, graph.nnz))
-    degrees = np.diff(graph.indptr)
-
-    def measure(degree: int) -> None:
-        cells = np.flatnonzero(degrees == degree)
-        for block in blocks(len(cells), 1 + CACHED_VALUES // (degree * X.shape[1])):
-            rows = cells[block]
-            edges = graph.indptr[rows, None] + np.arange(degree)
-            steps = X.take(graph.indices[edges], axis=0)
-            steps -= X[rows, None]
-            along[edges] = np.vecdot(steps, (V[rows] * shrink[rows, None]).astype(X.dtype)[:, None])
-            squares[edges] = np.vecdot(steps, steps)
-
-    list(in_threads(measure, np.unique(degrees[degrees > 0]).tolist(), threads))
+    along, squares = out = np.zeros(graph.nnz), np.zeros(graph.nnz)
+    given = (graph.indptr, graph.indices), X, V, ratio(1, speeds), out
+    list(in_threads(lambda cells: measure_steps(cells, *given), neighbourhoods(graph), threads))
     lengths = np.sqrt(squares, out=squares)
     cosines = np.divide(along, lengths, out=along, where=lengths > 0).clip(-1, 1, out=along)
-    cosines[np.repeat(speeds == 0, degrees) | (lengths == 0)] = np.nan
+    cosines[np.repeat(speeds == 0, np.diff(graph.indptr)) | (lengths == 0)] = np.nan
     return Edges(graph.indptr, graph.indices, cosines, lengths, speeds)
 
 

@@ -22,7 +22,7 @@ from flowmap_pipeline.runner.job import ENGINE_VARIABLE
 from flowmap_pipeline.runner.launch import find_writable_caches
 from flowmap_pipeline.runner.optional import Optional
 from flowmap_pipeline.runner.resources import Scaled as scaled
-from flowmap_pipeline.runner.resources import Shared, most_threads
+from flowmap_pipeline.runner.resources import HUGE_MB, LARGE_MB, Shared, most_threads
 from flowmap_pipeline.runner.run import Run
 from flowmap_pipeline.settings.reading import as_typed
 from flowmap_pipeline.stages import ANALYSIS, GEOMETRY, STAGES, in_use

@@ -10,7 +10,7 @@ rule fit_spline:
         COHORT / "logs/fit_spline.log",
     conda:
         "../../envs/core.yaml"
-    threads: Shared(THREADS)
+    threads: Shared(THREADS, most=LARGE_MB)
     resources:
         mem_mb=scaled(1200, 3),
         runtime=scaled(10, 0.01),
@@ -62,7 +62,7 @@ rule score_transitions:
         COHORT / "logs/score_transitions.log",
     conda:
         "../../envs/core.yaml"
-    threads: Shared(THREADS)
+    threads: Shared(THREADS, least=LARGE_MB, most=HUGE_MB)
     resources:
         mem_mb=scaled(1500, 4),
         runtime=scaled(10, 0.01),

@@ -19,7 +19,7 @@ rule assemble:
         COHORT / "logs/assemble.log",
     conda:
         "../../envs/core.yaml"
-    threads: Shared(THREADS)
+    threads: Shared(THREADS, most=LARGE_MB)
     resources:
         mem_mb=scaled(1500, 1.5),
         runtime=scaled(10, 0.01),
@@ -42,7 +42,7 @@ rule draw_flow:
         COHORT / "logs/draw_flow.log",
     conda:
         "../../envs/figures.yaml"
-    threads: Shared(THREADS, draws=True)
+    threads: Shared(THREADS, least=LARGE_MB, most=HUGE_MB)
     resources:
         mem_mb=scaled(2000, 1),
         runtime=scaled(10, 0.001),

@@ -3,10 +3,11 @@
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from math import inf
 from pathlib import Path
 
 MOST_THREADS = 8
-SMALL_MB, LARGE_MB = 60, 300  # of a preprocessed cohort: some 10,000 and 50,000 cells
+LARGE_MB, HUGE_MB = 300, 1000  # of a preprocessed cohort: some 50,000 and 150,000 cells
 THREADS_VARIABLE = "FLOWMAP_THREADS"
 
 
@@ -30,18 +31,17 @@ class Scaled:
 class Shared:
     """Half of the threads, so that a cohort's figures are drawn beside its other results.
 
-    In a large cohort those take far longer, and each job has all of the threads in turn. So has
-    the job that `draws` in a small cohort, where the figures take far longer.
+    Only in cohorts of `least` to `most` MB. In others the job has little beside it, and takes all.
     """
 
     threads: int
-    draws: bool = False
+    least: float = 0
+    most: float = inf
 
     def __call__(self, wildcards: object, input: Sequence[str]) -> int:
         cells = Path(input[0])
-        size = cells.stat().st_size / 2**20 if cells.exists() else LARGE_MB
-        shared = SMALL_MB * self.draws <= size < LARGE_MB
-        return max(self.threads // 2, 1) if shared else self.threads
+        size = cells.stat().st_size / 2**20 if cells.exists() else inf
+        return max(self.threads // 2, 1) if self.least <= size < self.most else self.threads
 
 
 def most_threads(cores: int | None, *, on_node: bool) -> int:

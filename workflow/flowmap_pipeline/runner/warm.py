@@ -21,6 +21,7 @@ from pathlib import Path
 
 SOCKET_VARIABLE = "FLOWMAP_WARM"
 SERVE = "--serve"
+PRECOMPILE = str(Path(__file__).with_name("precompile.py"))
 STARTED, SUCCEEDED = b"s", b"0"
 
 
@@ -64,7 +65,7 @@ def serving(scripts: Sequence[str]) -> Iterator[None]:
 
     with tempfile.TemporaryDirectory(prefix="flowmap-") as private:  # only its owner can enter
         with suppress(OSError):  # the path is too long for a socket, or its file system has none
-            for script in scripts:
+            for script in (*scripts, PRECOMPILE):
                 with socket.socket(socket.AF_UNIX) as listener:
                     listener.bind(f"{private}/{Path(script).stem}")
                     listener.listen(socket.SOMAXCONN)

@@ -1,7 +1,8 @@
 """Joining the steps into one result, and tabulating its cells and genes."""
 
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor, wait
+from collections.abc import Callable
+from functools import partial
+from operator import call
 from pathlib import Path
 from typing import Any
 
@@ -11,16 +12,17 @@ import pandas as pd
 from anndata import AnnData
 from anndata.io import write_elem
 
-from flowmap_core.maths.arrays import blocks
+from flowmap_core.maths.arrays import in_threads
 from flowmap_core.result import FORMAT_VERSION, PREFIX, Key
 from flowmap_pipeline.estimators import DEGENERATE, ESTIMATORS, LEAST_RATIO
 from flowmap_pipeline.nested import merged
+from flowmap_pipeline.store.copying import convert, copy
 from flowmap_pipeline.store.layers import gene_blocks
 from flowmap_pipeline.store.nodes import find, unread
 from flowmap_pipeline.store.reading import MATRIX_SLOTS, Steps, open_hdf5
-from flowmap_pipeline.store.writing import CHUNK, tiled
+from flowmap_pipeline.store.writing import tiled
 
-COPIED_VALUES = 2**22
+Task = Callable[[], None]
 
 
 def contents(data: Steps) -> dict[str, Any]:
@@ -35,32 +37,35 @@ def as_anndata(data: Steps, threads: int = 1) -> AnnData:
     """From steps in memory, whose matrices it shares."""
     slots, counts = contents(data), data[Key.SPLICED]
     made = {key: np.empty(counts.shape, np.float32) for key in unstored(data)}
-    for key, genes, values in made_layers(data, threads):
-        made[key][:, genes] = values
+    make_layers(data, made, threads)
     slots["layers"] |= {key.entry: layer for key, layer in made.items()}
     return AnnData(counts.log1p(), **slots)
 
 
-def assemble(data: Steps, out: Path, threads: int = 1) -> None:
-    """From step files to ``flowmap.h5ad``, without holding any large matrix in memory."""
-    with open_hdf5(out, "w") as file, ThreadPoolExecutor(1) as writer:
+def assemble(data: Steps, out: Path, threads: int = 1, *beside: Task) -> None:
+    """From step files to ``flowmap.h5ad``, without holding any large matrix in memory.
+
+    The tasks `beside` share its threads.
+    """
+    with open_hdf5(out, "w") as file:
         file.attrs.update({"encoding-type": "anndata", "encoding-version": "0.1.0"})
+        write_elem(file, "layers", {})
         shape = len(data.obs), len(data.var)
-        written = [writer.submit(copy_steps, data, file)]
+        made = {key: tiled(file["layers"], key.entry, shape, whole=True) for key in unstored(data)}
+        make_layers(data, made, threads, partial(copy_steps, data, file), *beside)
 
-        def write(key: Key, genes: slice, values: np.ndarray) -> None:
-            (file[key] if key in file else tiled(file["layers"], key.entry, shape))[:, genes] = (
-                values
-            )
 
-        # With a thread to spare, each block of genes is written while the next is being made.
-        wait(written if threads == 1 else [])
-        for key, genes, values in made_layers(data, threads):
-            written.pop().result()
-            written.append(writer.submit(write, key, genes, values))
-            del values
-            wait(written if threads == 1 else [])
-        written.pop().result()
+def make_layers(data: Steps, layers: dict[Key, Any], threads: int, *beside: Task) -> None:
+    """Fill `layers` by blocks of genes, in two lanes, since HDF5 serves one thread at a time."""
+    lanes = min(threads, 2)
+
+    def fill(genes: slice) -> None:
+        made = data.layers(list(layers), genes, threads=threads // lanes)
+        for layer in layers.values():
+            layer[:, genes] = made.pop(0)
+
+    parts = gene_blocks(len(data.obs), len(data.var), lanes)
+    list(in_threads(call, [*beside, *(partial(fill, genes) for genes in parts)], lanes))
 
 
 def copy_steps(data: Steps, file: h5py.File) -> None:
@@ -75,44 +80,8 @@ def copy_steps(data: Steps, file: h5py.File) -> None:
 
 
 def unstored(data: Steps) -> list[Key]:
+    """The moments and, unless the estimator stored its own, the velocities."""
     return [key for key in (Key.MS, Key.MU, Key.VELOCITY) if key not in data]
-
-
-def made_layers(data: Steps, threads: int) -> Iterator[tuple[Key, slice, np.ndarray]]:
-    """The moments and, unless the estimator stored its own, the velocities, in blocks of genes."""
-    keys = unstored(data)
-    for genes in gene_blocks(len(data.obs), len(data.var)):
-        layers = data.layers(keys, genes, threads=threads)
-        for key in keys:
-            yield key, genes, layers.pop(0)
-
-
-def copy(node: Any, parent: h5py.Group, name: str, copies: dict[Any, h5py.Dataset]) -> None:
-    """An array that several matrices share is stored once. Sparse ones get SciPy's own indices."""
-    if isinstance(node, dict) or (isinstance(node, h5py.Group) and "indptr" in node):
-        write_elem(parent, name, {})
-        parent[name].attrs.update(getattr(node, "attrs", {}))
-        for part, child in node.items():
-            copy(child, parent[name], part, copies)
-        return
-    if not isinstance(node, h5py.HLObject):
-        write_elem(parent, name, node)
-        return
-    if node in copies:
-        parent[name] = copies[node]
-    elif name == "indices" and node.dtype != (wanted := node.parent.get("indptr", node).dtype):
-        convert(node, parent, name, wanted, np.asarray)
-    else:
-        parent.copy(node, name)
-    copies[node] = parent[name]
-
-
-def convert(
-    values: h5py.Dataset, parent: h5py.Group, name: str, dtype: Any, function: Callable[..., Any]
-) -> None:
-    converted = parent.create_dataset(name, values.shape, dtype, maxshape=(None,), chunks=(CHUNK,))
-    for part in blocks(len(values), COPIED_VALUES):
-        converted[part] = function(values[part], dtype=dtype)
 
 
 def cell_table(data: Steps) -> pd.DataFrame:

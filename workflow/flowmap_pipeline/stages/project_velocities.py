@@ -28,7 +28,7 @@ def project_velocities(data: Steps, step: Step, *, seed: int, threads: int = 1) 
     step[Key.TANGENT_SHARE] = per_cell.tangent_share
 
     V = flow_velocities(data)
-    calibration = flow_calibration(data, V, seed)
+    calibration = flow_calibration(data, V, seed, threads)
     hops = step[Key.HOPS] = flow_hops(data)
     field = estimate_field(spline, Z, V, graph, calibration=calibration, hops=hops, threads=threads)
     step[Key.ARROWS] = field.velocities

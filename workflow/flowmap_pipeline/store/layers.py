@@ -8,15 +8,15 @@ from typing import Any
 import h5py
 import numpy as np
 from scipy import sparse
-from scipy.sparse.csgraph import reverse_cuthill_mckee
 
 from flowmap_core.maths.arrays import blocks, in_threads
-from flowmap_core.maths.graph import smoother
+from flowmap_core.maths.graph import neighbourhoods, smoother
 
 # Dense layers are written in blocks of genes and read in blocks of cells; these tiles suit both.
 TILE_CELLS, TILE_GENES = 4096, 128
 HELD_VALUES, FEWEST_HELD_TILES = 2**27, 2
 CACHED_CELLS = 512
+FEWEST_COMPILED = 5 * 10**8  # additions; SciPy makes fewer before a loop could be compiled
 
 Reader = Callable[[slice, np.ndarray], np.ndarray]
 
@@ -30,8 +30,8 @@ def even(length: int, most: int) -> int:
     return ceil(length / ceil(length / most))
 
 
-def gene_blocks(cells: int, genes: int) -> list[slice]:
-    """Equal blocks of whole tiles, each small enough to be held as a dense matrix.
+def gene_blocks(cells: int, genes: int, at_once: int = 1) -> list[slice]:
+    """Equal blocks of whole tiles, so small that `at_once` can be held as dense matrices.
 
     >>> [len(gene_blocks(cells, 2000)) for cells in (20_000, 100_000, 1_000_000)]
     [1, 2, 8]
@@ -40,6 +40,7 @@ def gene_blocks(cells: int, genes: int) -> list[slice]:
         return []
     tile = even(genes, TILE_GENES)
     tiles = max(HELD_VALUES // max(cells * tile, 1), FEWEST_HELD_TILES)
+    tiles = max(min(tiles // at_once, ceil(genes / tile / at_once)), 1)
     return blocks(genes, tile * even(ceil(genes / tile), tiles))
 
 
@@ -112,17 +113,23 @@ class Smoothing:
 
     @cached_property
     def pieces(self) -> list[np.ndarray]:
-        """Rows of `average`. Similar cells go together, so that their neighbours stay in cache."""
-        order = np.arange(self.average.shape[0])
+        """Blocks of the rows of `average`."""
         if self.is_whole:
-            order = reverse_cuthill_mckee(self.average, symmetric_mode=True)
-        return [order[rows] for rows in blocks(len(order), CACHED_CELLS)]
+            return neighbourhoods(self.average)
+        return [np.arange(rows.start, rows.stop) for rows in blocks(self.average.shape[0])]
 
     def of(self, read: Reader, genes: np.ndarray, threads: int) -> np.ndarray:
         result = np.empty((self.average.shape[0], len(genes)), np.float32)
+        if is_large := self.average.nnz * len(genes) >= FEWEST_COMPILED:
+            from flowmap_pipeline.store.compiled import average_rows
+
+            pattern = self.average.indptr.astype(np.int64), np.asarray(self.average.indices, "i4")
 
         def smooth(held: slice, values: np.ndarray, cells: np.ndarray) -> None:
-            result[cells, held] = self.average[cells] @ values
+            if is_large:
+                average_rows(cells, *pattern, values, result, held.start)
+            else:
+                result[cells, held] = self.average[cells] @ values
 
         for held in gene_blocks(len(self.around), len(genes)):
             values = gathered(read, genes[held], self.around, CACHED_CELLS, threads)

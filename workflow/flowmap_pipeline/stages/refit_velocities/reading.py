@@ -29,16 +29,15 @@ def flow_velocities(data: Steps) -> np.ndarray:
     return neighbour_matrix(patches, weights, stored.shape[1]) @ stored.T
 
 
-def flow_calibration(data: Steps, V: np.ndarray, seed: int) -> Calibration:
+def flow_calibration(data: Steps, V: np.ndarray, seed: int, threads: int = 1) -> Calibration:
     """Each gene's weight in the arrows, and the rate that its velocity is multiplied by.
 
     Only steady-state velocities that were not refitted need rates. Refitted ones are weighted by
     the variance of unsmoothed counts, so that genes with few counts do not set the speed.
     """
     arrows, some = arrow_source(data), capped_sample(len(V), CALIBRATED_CELLS, seed)
-    found = calibrate(
-        data.layer(Key.SPLICED if arrows == "refitted" else Key.MS, cells=some), V[some]
-    )
+    spread = Key.SPLICED if arrows == "refitted" else Key.MS
+    found = calibrate(data.layer(spread, cells=some, threads=threads), V[some])
     return found if arrows == "rescaled" else replace(found, rates=np.ones_like(found.rates))
 
 
