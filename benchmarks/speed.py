@@ -4,6 +4,7 @@ On a new installation, the first case includes the time that libraries take to c
 """
 
 import argparse
+import os
 import shutil
 import sys
 import tempfile
@@ -12,12 +13,19 @@ from pathlib import Path
 import pandas as pd
 from launch import ROOT, step_seconds, watch, workflow_command
 
+from flowmap_pipeline.inputs.digests import sha256
 from flowmap_pipeline.stages.simulate_toy import draw_cells, make_tissue
 
 IN_MEMORY = """
 import sys, anndata, flowmap_pipeline
 flowmap_pipeline.analyse(anndata.read_h5ad(sys.argv[1]), velocity={"mode": sys.argv[2]})
 """
+
+
+def level(counts: Path) -> None:
+    """Every run starts with its input in the system's cache, and no other run's writes pending."""
+    os.sync()
+    sha256([counts])
 
 
 def compare(counts: Path, folder: Path, given: argparse.Namespace) -> None:
@@ -39,7 +47,9 @@ def compare(counts: Path, folder: Path, given: argparse.Namespace) -> None:
     rows = []
     for _ in range(given.repeats):  # in turn, so that a slow spell of the machine touches all
         shutil.rmtree(folder / "results", ignore_errors=True)
-        rows += [{"run": run, **watch(commands[run], folder / f"{run}.log")} for run in given.runs]
+        for run in given.runs:
+            level(counts)
+            rows.append({"run": run, **watch(commands[run], folder / f"{run}.log")})
     table = pd.DataFrame(rows).groupby("run", sort=False).median()
     for baseline in table.index.intersection(["notebook", "peer"]):
         table[f"times as fast as the {baseline}"] = table["seconds"][baseline] / table["seconds"]

@@ -4,6 +4,7 @@ dependencies:
   - python=3.12
   - anndata=0.13.4
   - h5py=3.16.0
+  - numba=0.68.0
   - numpy=2.3.5
   - pandas=2.3.3
   - pydantic=2.14.1

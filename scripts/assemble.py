@@ -1,5 +1,6 @@
 """Join the step files into flowmap.h5ad, and tabulate its cells and genes."""
 
+from functools import partial
 from pathlib import Path
 
 from flowmap_core.result import Table
@@ -12,12 +13,8 @@ from flowmap_pipeline.store.tsv import write_tables
 
 def main(steps: list[Path], out: Output, tables: list[Output], threads: int = 1) -> None:
     data = Steps(*steps, stage=STAGES["assemble"])
-
-    def tabulate() -> None:
-        made = {Table.CELLS.entry: cell_table(data), Table.GENES.entry: gene_table(data)}
-        write_tables(made, tables)
-
-    assemble(data, out, threads, tabulate)
+    listed = {Table.CELLS.entry: cell_table(data), Table.GENES.entry: gene_table(data)}
+    assemble(data, out, threads, meanwhile=partial(write_tables, listed, tables))
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Draw the figures that do not depend on tau."""
+"""Draw the maps of the flow, and the figures of clusters and conditions."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""Draw the figures of the transition scores, into one folder with those of the flow."""
+"""Draw the figures of the transition scores, into one folder with the earlier figures."""
 
 import shutil
 from pathlib import Path
@@ -11,9 +11,10 @@ from flowmap_pipeline.store.figures import save_all
 from flowmap_pipeline.store.reading import Steps
 
 
-def main(steps: list[Path], flow: Path, settings: Json, out: Output) -> None:
+def main(steps: list[Path], earlier: list[Path], settings: Json, out: Output) -> None:
     data, figures = Steps(*steps, stage=STAGES["draw_scores"]), Figures(**settings["figures"])
-    shutil.copytree(flow, out, ignore=shutil.ignore_patterns(".*"))
+    for folder in earlier:
+        shutil.copytree(folder, out, ignore=shutil.ignore_patterns(".*"), dirs_exist_ok=True)
     save_all(draw_scores(data, figures), out, figures.dpi)
 
 

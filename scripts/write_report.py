@@ -10,8 +10,8 @@ from flowmap_pipeline.store.reading import Steps
 
 
 def main(steps: list[Path], figures: list[Path], cohort: str, settings: Json, out: Output) -> None:
-    flow, *sections = figures
-    paths = [*(path for path in flow.glob("*.png") if path.stem in FIGURES), *sections]
+    paths = [path for folder in figures for path in folder.glob("*.png") if path.stem in FIGURES]
+    paths += filter(Path.is_file, figures)  # those of the optional analyses
     images = {path.stem: path.read_bytes() for path in paths}
     data = Steps(*steps, stage=STAGES["write_report"])
     out.write_text(render(data, cohort, images, Figures(**settings["figures"])), encoding="utf-8")

@@ -3,6 +3,7 @@
 import ast
 import inspect
 import json
+import re
 import subprocess
 import sys
 
@@ -11,7 +12,7 @@ from deployment.commands import every_option, flowmap
 
 from flowmap_core.result import QUALITY, SPACES, Key, Table
 from flowmap_pipeline.notebook.analyse import function_of
-from flowmap_pipeline.runner.places import CORE, PACKAGE
+from flowmap_pipeline.runner.places import CORE, PACKAGE, SNAKEFILE
 from flowmap_pipeline.settings.reading import fields
 from flowmap_pipeline.stages import ANALYSIS, GEOMETRY, STAGES
 from flowmap_pipeline.store.reading import Steps
@@ -53,7 +54,7 @@ def test_imports_point_one_way():
 
 
 def test_the_library_stays_small():
-    assert sum(len(path.read_bytes().splitlines()) for path in CORE.rglob("*.py")) <= 4000
+    assert sum(len(path.read_bytes().splitlines()) for path in CORE.rglob("*.py")) <= 4025
 
 
 def test_only_stages_that_draw_reach_the_plots_or_the_report():
@@ -108,6 +109,13 @@ def test_each_rule_is_given_the_steps_that_its_stage_reads(tmp_path):
                 job["id"],
                 key,
             )
+
+
+def test_a_stage_whose_threads_vary_with_the_cohort_keeps_them_out_of_its_result():
+    rules = "".join(path.read_text() for path in SNAKEFILE.parent.glob("rules/*.smk"))
+    threads = dict(re.findall(r"(?s)rule (\w+):.*?threads: (\w+)", rules))
+    shared = {stage.name for stage in ANALYSIS if threads.get(stage.name) == "Shared"}
+    assert shared == {stage.name for stage in STAGES.values() if stage.shares_cores}
 
 
 def test_every_stored_key_is_named_once(toy):

@@ -16,6 +16,7 @@ from flowmap_core.plots import style
 from flowmap_pipeline import annotate
 from flowmap_pipeline.settings.model import Figures
 from flowmap_pipeline.stages.draw_flow import draw_flow
+from flowmap_pipeline.stages.draw_genes import draw_genes
 from flowmap_pipeline.stages.draw_scores import draw_scores
 from flowmap_pipeline.store.reading import Steps
 
@@ -170,7 +171,8 @@ def test_a_label_is_drawn_as_it_is_in_every_figure(toy):
         if "cluster" in table:
             table["cluster"] = table["cluster"].astype(str).replace("Late A", LABEL)
     data, without = Steps(toy), []
-    for name, draw in (draw_flow(data, Figures()) | draw_scores(data, Figures())).items():
+    jobs = (draw_flow, draw_genes, draw_scores)
+    for name, draw in (pair for job in jobs for pair in job(data, Figures()).items()):
         figure = draw()
         figure.draw_without_rendering()
         if not any(LABEL.replace("$", r"\$") in text.get_text() for text in figure.findobj(Text)):

@@ -35,7 +35,7 @@ def write_sheet(folder, samples, **columns):
     [
         ("seed=0", set()),
         ("transitions={tau: 0.2}", {"score_transitions"} | PRESENTATION),
-        ("figures={dpi: 80}", {"draw_flow"} | PRESENTATION - {"assemble"}),
+        ("figures={dpi: 80}", {"draw_flow", "draw_genes"} | PRESENTATION - {"assemble"}),
     ],
 )
 def test_a_change_reruns_only_what_depends_on_it(toy_run, setting, rules):

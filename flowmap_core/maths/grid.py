@@ -152,7 +152,7 @@ def label_places(Z: np.ndarray, anchors: np.ndarray, sizes: np.ndarray) -> np.nd
 
     A label stays on its anchor if there is no free space close by, as in a wide cluster.
     """
-    line = sizes[:, 1].min()
+    line, low, high = sizes[:, 1].min(), Z.min(0), Z.max(0)
     marks = Z[one_per_square(Z, line / 2)]
     angles = np.linspace(0, 2 * np.pi, 16, endpoint=False)
     around = np.column_stack([np.sin(angles), np.cos(angles)])
@@ -166,7 +166,7 @@ def label_places(Z: np.ndarray, anchors: np.ndarray, sizes: np.ndarray) -> np.nd
         near = marks[(np.abs(marks - anchor) < size + 5 * line).all(1)]
         covered = (np.abs(near - options[:, None]) < size / 2 + line / 3).all(2).sum(1)
         clashes = np.abs(places[:number] - options[:, None]) < (sizes[:number] + size) / 2
-        outside = np.maximum(Z.min(0) - options + size / 2, options + size / 2 - Z.max(0)).clip(0)
+        outside = np.maximum(low - options + size / 2, options + size / 2 - high).clip(0)
         cost = 6 * (covered > 0) + covered / (covered.max() + 1) + distances
         cost += 20 * clashes.all(2).sum(1) + 0.8 * outside.sum(1) / line
         places[number] = options[cost.argmin()]

@@ -135,7 +135,7 @@ def transition_scores(
 
 def measure_edges(X: Any, V: Any, graph: Any, *, threads: int = 1) -> Edges:
     """The length of every step in `graph`, and its cosine with the velocity at its start."""
-    from flowmap_core.maths.steps import measure_steps
+    from flowmap_core.maths.compiled import measure_steps
 
     X = np.ascontiguousarray(as_matrix(X, "X"))
     V = as_matrix(V, "V", shape=X.shape)

@@ -119,6 +119,6 @@ def test_tau_must_be_positive(tau):
 
 def test_cluster_flows_are_mean_scores():
     scores = sparse.csr_matrix([[0, 0.5, 0.5], [0, 0, 1], [0, 1, 0]])
-    table = flow_table(scores, scores, pd.Categorical([*"aab"]), pd.Categorical([*"xxx"]))
+    table = flow_table(scores, scores, pd.Categorical([*"aab"]), pd.Categorical([*"xxx"]), "group")
     rows = table[["source", "target", "score"]].to_numpy().tolist()
     assert rows == [["a", "a", 0.25], ["a", "b", 0.75], ["b", "a", 1]]

@@ -42,6 +42,20 @@ def test_any_part_of_a_layer_is_the_results_whatever_the_blocks(finished, monkey
         )
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_the_compiled_loop_averages_each_cell_with_its_neighbours(monkeypatch, seed):
+    rng = np.random.default_rng(seed)
+    for name, value in {"FEWEST_COMPILED": 0, "HELD_VALUES": 1, "TILE_GENES": 7}.items():
+        monkeypatch.setattr(layers, name, value)
+    count, genes = rng.integers(50, 3000), np.arange(rng.integers(1, 70))
+    graph = sparse.random(count, count, 6 / count, "csr", rng=rng)  # some cells have no neighbour
+    counts = rng.poisson(2, (count, len(genes))).astype(np.float32)
+    members = (graph.toarray() != 0) | np.eye(count, dtype=bool)
+    cells = np.flatnonzero(rng.random(count) < [1, 0.3][seed % 2])
+    found = layers.Smoothing(graph, cells).of(layers.reader(counts), genes, 1 + seed // 3)
+    np.testing.assert_allclose(found, (members @ counts / members.sum(1)[:, None])[cells], 1e-5)
+
+
 def test_steps_hold_no_dense_layer_and_the_result_stands_alone(finished):
     analysis, path = finished
     assert not any(f"layers/{name}" in analysis.data for name in NAMES)

@@ -15,6 +15,7 @@ include { step as project_velocities } from './step.nf'
 include { step as score_transitions } from './step.nf'
 include { step as compare_conditions } from './step.nf'
 include { step as draw_flow } from './step.nf'
+include { step as draw_genes } from './step.nf'
 include { step as draw_scores } from './step.nf'
 include { step as geometry_field } from './step.nf'
 include { step as geometry_fixed_points } from './step.nf'
@@ -47,6 +48,7 @@ workflow {
     done = done.mix(score_transitions(ready('score_transitions', jobs, done)).folder)
     done = done.mix(compare_conditions(ready('compare_conditions', jobs, done)).folder)
     done = done.mix(draw_flow(ready('draw_flow', jobs, done)).folder)
+    done = done.mix(draw_genes(ready('draw_genes', jobs, done)).folder)
     done = done.mix(draw_scores(ready('draw_scores', jobs, done)).folder)
     done = done.mix(geometry_field(ready('geometry_field', jobs, done)).folder)
     done = done.mix(geometry_fixed_points(ready('geometry_fixed_points', jobs, done)).folder)

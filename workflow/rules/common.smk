@@ -12,7 +12,9 @@ if (CHECKOUT / "flowmap_core").is_dir():
 
 from flowmap_pipeline.runner import warm
 
-if workflow.is_main_process and not workflow.deployment_settings.deployment_method:
+if workflow.is_main_process and not (
+    workflow.deployment_settings.deployment_method or workflow.output_settings.dryrun
+):
     warm.prepare()
 
 from flowmap_pipeline.errors import InputError

@@ -10,7 +10,7 @@ rule fit_spline:
         COHORT / "logs/fit_spline.log",
     conda:
         "../../envs/core.yaml"
-    threads: Shared(THREADS, most=LARGE_MB)
+    threads: Shared(THREADS, LARGE_MB)
     resources:
         mem_mb=scaled(1200, 3),
         runtime=scaled(10, 0.01),
@@ -60,9 +60,10 @@ rule score_transitions:
         tables=tables("score_transitions"),
     log:
         COHORT / "logs/score_transitions.log",
+    priority: 2  # the figures are drawn beside it
     conda:
         "../../envs/core.yaml"
-    threads: Shared(THREADS, least=LARGE_MB, most=HUGE_MB)
+    threads: Shared(THREADS, HUGE_MB)
     resources:
         mem_mb=scaled(1500, 4),
         runtime=scaled(10, 0.01),

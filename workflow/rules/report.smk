@@ -5,7 +5,7 @@ rule write_report:
     """Write the cohort's verdict, map, details and methods into one page."""
     input:
         steps=RESULT_STEPS,
-        flow=rules.draw_flow.output.figures,
+        drawn=DRAWN,
         analyses=lambda wildcards: [each["step"] for each in reported(wildcards)],
         images=lambda wildcards: [each["figures"][0] for each in reported(wildcards)],
     output:
@@ -28,5 +28,5 @@ rule write_report:
         settings=settings("write_report"),
     shell:
         "{params.script:q} --steps {input.steps:q} {input.analyses:q}"
-        " --figures {input.flow:q} {input.images:q} --cohort {wildcards.cohort:q}"
+        " --figures {input.drawn:q} {input.images:q} --cohort {wildcards.cohort:q}"
         " --settings {params.settings:q} --out {output.page:q} --log {log:q}"

@@ -19,7 +19,7 @@ rule assemble:
         COHORT / "logs/assemble.log",
     conda:
         "../../envs/core.yaml"
-    threads: Shared(THREADS, most=LARGE_MB)
+    threads: Shared(THREADS, HUGE_MB)
     resources:
         mem_mb=scaled(1500, 1.5),
         runtime=scaled(10, 0.01),
@@ -31,7 +31,7 @@ rule assemble:
 
 
 rule draw_flow:
-    """Draw the figures that do not depend on tau."""
+    """Draw the maps of the flow, and the figures of clusters and conditions."""
     input:
         projected=rules.project_velocities.input,
         projection=rules.project_velocities.output.step,
@@ -40,9 +40,10 @@ rule draw_flow:
         figures=directory(COHORT / "steps/flow_figures"),
     log:
         COHORT / "logs/draw_flow.log",
+    priority: 1  # before `assemble`, which the remaining jobs can run beside
     conda:
         "../../envs/figures.yaml"
-    threads: Shared(THREADS, least=LARGE_MB, most=HUGE_MB)
+    threads: Shared(THREADS, HUGE_MB)
     resources:
         mem_mb=scaled(2000, 1),
         runtime=scaled(10, 0.001),
@@ -54,11 +55,38 @@ rule draw_flow:
         " --out {output.figures:q} --threads {threads} --log {log:q}"
 
 
+rule draw_genes:
+    """Draw the figures that show single genes."""
+    input:
+        projected=rules.project_velocities.input,
+        projection=rules.project_velocities.output.step,
+    output:
+        figures=directory(COHORT / "steps/gene_figures"),
+    log:
+        COHORT / "logs/draw_genes.log",
+    priority: 1
+    conda:
+        "../../envs/figures.yaml"
+    threads: Shared(THREADS, HUGE_MB)
+    resources:
+        mem_mb=scaled(2000, 1),
+        runtime=scaled(10, 0.001),
+    params:
+        script=script("draw_genes"),
+        settings=settings("draw_genes"),
+    shell:
+        "{params.script:q} --steps {input:q} --settings {params.settings:q}"
+        " --out {output.figures:q} --threads {threads} --log {log:q}"
+
+
+DRAWN = [rules.draw_flow.output.figures, rules.draw_genes.output.figures]
+
+
 rule draw_scores:
-    """Draw the figures of the transition scores, into one folder with those of the flow."""
+    """Draw the figures of the transition scores, into one folder with the earlier figures."""
     input:
         steps=RESULT_STEPS,
-        flow=rules.draw_flow.output.figures,
+        earlier=DRAWN,
     output:
         figures=report(
             directory(COHORT / "figures"),
@@ -80,5 +108,5 @@ rule draw_scores:
         script=script("draw_scores"),
         settings=settings("draw_scores"),
     shell:
-        "{params.script:q} --steps {input.steps:q} --flow {input.flow:q}"
+        "{params.script:q} --steps {input.steps:q} --earlier {input.earlier:q}"
         " --settings {params.settings:q} --out {output.figures:q} --log {log:q}"

@@ -81,8 +81,7 @@ def read_counts(
     if rule != "drop":
         layers[rule] = layers[rule] + layers.pop("ambiguous")
 
-    ones = np.ones(len(source.var), dtype=np.float32)
-    totals = layers["spliced"] @ ones + layers["unspliced"] @ ones
+    totals = layers["spliced"].sum(1).A1 + layers["unspliced"].sum(1).A1
     cells = totals > 0
     if source.called is not None:
         cells &= source.called

@@ -39,12 +39,12 @@ def require_balance(
 ) -> None:
     """Refuse a sample whose layers look swapped. If they are `trusted`, only its share counts."""
     mature = symbols.str.match(MATURE, case=False).to_numpy()
-    genes = np.array([np.ones_like(mature), mature], np.float32)
+    chosen = mature.astype(np.float32)
     spliced, unspliced = (
-        pd.DataFrame(np.transpose([layers[name] @ row for row in genes]), dtype=float)
+        pd.DataFrame(np.column_stack([x.sum(1).A1, x @ chosen]), dtype=float)
         .groupby(samples.to_numpy())
         .sum()
-        for name in ("spliced", "unspliced")
+        for x in (layers["spliced"], layers["unspliced"])
     )
     sizes = samples.value_counts()
     shares = ratio(unspliced.to_numpy(), (spliced + unspliced).to_numpy())

@@ -13,6 +13,7 @@ from flowmap_pipeline.notebook.options import Given, chosen_settings, require_re
 from flowmap_pipeline.report.page import FIGURES, render
 from flowmap_pipeline.stages.check_robustness import figure as robustness
 from flowmap_pipeline.stages.draw_flow import draw_flow
+from flowmap_pipeline.stages.draw_genes import draw_genes
 from flowmap_pipeline.stages.geometry.analyses import DRAW
 from flowmap_pipeline.store.figures import as_png, drawn
 from flowmap_pipeline.store.reading import Steps
@@ -37,7 +38,8 @@ def write_report(
         raise InputError("This result is from before release 0.3.0. Analyse its counts again.")
     stored = {"figures": dict(Key.PARAMETERS.of(result).get("figures", {}))}
     figures, data = chosen_settings(stored, settings, sections).figures, Steps(result)
-    drawings = {k: draw for k, draw in draw_flow(data, figures).items() if k in FIGURES}
+    drawings = draw_flow(data, figures) | draw_genes(data, figures)
+    drawings = {k: draw for k, draw in drawings.items() if k in FIGURES}
     drawings |= {k: partial(SECTIONS[k], result) for k in Key.SECTIONS.get(result, {})}
     images = {}
     for key, draw in drawings.items():

@@ -5,6 +5,8 @@ too late to change its plan, and a module has none. So this wraps a few of its p
 and pyproject.toml holds it to the releases that were tested.
 """
 
+import atexit
+import gc
 import hashlib
 import json
 import logging
@@ -135,7 +137,7 @@ class Supervisor:
         workflow = self.workflow
         here = workflow.local_exec and not workflow.deployment_settings.deployment_method
         commands = [job.params.script for job in jobs if "script" in job.params.keys()]  # noqa: SIM118
-        if here and sys.platform == "linux" and commands:  # elsewhere, forks are unsafe
+        if here and warm.FORKS_ARE_SAFE and commands:
             scripts = dict.fromkeys(command[-1] for command in commands)
             self.cleanup.enter_context(warm.serving(list(scripts)))
         else:
@@ -176,6 +178,7 @@ class Supervisor:
                 raise
         finally:
             self.cleanup.close()
+            atexit.register(gc.freeze)  # a last search for garbage would only delay the exit
             for thread in threading.enumerate():
                 if isinstance(thread, threading.Timer):  # the scheduler's, which delays the exit
                     thread.cancel()

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from math import inf
 from pathlib import Path
 
 MOST_THREADS = 8
@@ -31,17 +30,16 @@ class Scaled:
 class Shared:
     """Half of the threads, so that a cohort's figures are drawn beside its other results.
 
-    Only in cohorts of `least` to `most` MB. In others the job has little beside it, and takes all.
+    In a cohort of `limit` MB or more, the job outlasts those beside it, and so takes all.
     """
 
     threads: int
-    least: float = 0
-    most: float = inf
+    limit: float
 
     def __call__(self, wildcards: object, input: Sequence[str]) -> int:
         cells = Path(input[0])
-        size = cells.stat().st_size / 2**20 if cells.exists() else inf
-        return max(self.threads // 2, 1) if self.least <= size < self.most else self.threads
+        shared = cells.exists() and cells.stat().st_size / 2**20 < self.limit
+        return max(self.threads // 2, 1) if shared else self.threads
 
 
 def most_threads(cores: int | None, *, on_node: bool) -> int:

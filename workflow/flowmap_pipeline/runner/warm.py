@@ -22,12 +22,13 @@ from pathlib import Path
 SOCKET_VARIABLE = "FLOWMAP_WARM"
 SERVE = "--serve"
 PRECOMPILE = str(Path(__file__).with_name("precompile.py"))
+FORKS_ARE_SAFE = sys.platform == "linux"
 STARTED, SUCCEEDED = b"s", b"0"
 
 
 def prepare() -> None:
-    """Begin on the imports while the run is being planned. Only on Linux are forks safe."""
-    if sys.platform == "linux":
+    """Begin on the imports while the run is being planned."""
+    if FORKS_ARE_SAFE:
         server()
 
 

@@ -21,7 +21,8 @@ IMPORTED = [
     Key.IMPORT,
     Key.IMPORTED_COLOURS,
 ]
-VELOCITIES = [Key.ESTIMATOR, Key.VELOCITY_GENES, Key.MS, Key.MU, Key.VELOCITY]
+MOMENTS = [Key.MS, Key.MU, Key.VELOCITY]
+VELOCITIES = [Key.ESTIMATOR, Key.VELOCITY_GENES, *MOMENTS]
 REFITTED = [Key.ARROW_SOURCE, Key.PATCHES, Key.REFIT]
 FLOW = [*VELOCITIES, *REFITTED, Key.SPLICED, Key.NEIGHBOUR_SEARCH, Key.GRAPH]
 SURFACE = [Key.EMBEDDING, Key.SPLINE, Key.VELOCITY_GENES]
@@ -128,12 +129,8 @@ PRESENTATION = [
         reads=[key for stage in ANALYSIS[1:] for key in stage.adds],
         adds=[Table.CELLS, Table.GENES],
     ),
-    Stage(
-        "draw_flow",
-        ["figures"],
-        [*MAP, Key.MS, Key.MU, Key.VELOCITY, Table.LINEAGE, *COMPARISONS],
-        draws=True,
-    ),
+    Stage("draw_flow", ["figures"], [*MAP, *MOMENTS, Table.LINEAGE, *COMPARISONS], draws=True),
+    Stage("draw_genes", ["figures"], [*MAP, *MOMENTS, Table.LINEAGE], draws=True),
     Stage("draw_scores", ["figures"], [*MAP, *SCORES, Table.CLUSTER_FLOWS], draws=True),
     Stage("write_report", ["figures"], [*MAP, *SCORES, Key.MS, Table.LINEAGE], draws=True),
 ]

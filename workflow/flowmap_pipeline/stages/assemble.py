@@ -1,8 +1,7 @@
 """Joining the steps into one result, and tabulating its cells and genes."""
 
 from collections.abc import Callable
-from functools import partial
-from operator import call
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +11,6 @@ import pandas as pd
 from anndata import AnnData
 from anndata.io import write_elem
 
-from flowmap_core.maths.arrays import in_threads
 from flowmap_core.result import FORMAT_VERSION, PREFIX, Key
 from flowmap_pipeline.estimators import DEGENERATE, ESTIMATORS, LEAST_RATIO
 from flowmap_pipeline.nested import merged
@@ -21,8 +19,6 @@ from flowmap_pipeline.store.layers import gene_blocks
 from flowmap_pipeline.store.nodes import find, unread
 from flowmap_pipeline.store.reading import MATRIX_SLOTS, Steps, open_hdf5
 from flowmap_pipeline.store.writing import tiled
-
-Task = Callable[[], None]
 
 
 def contents(data: Steps) -> dict[str, Any]:
@@ -37,35 +33,37 @@ def as_anndata(data: Steps, threads: int = 1) -> AnnData:
     """From steps in memory, whose matrices it shares."""
     slots, counts = contents(data), data[Key.SPLICED]
     made = {key: np.empty(counts.shape, np.float32) for key in unstored(data)}
-    make_layers(data, made, threads)
+    for genes in gene_blocks(*counts.shape):
+        fill(made, genes, data.layers(list(made), genes, threads=threads))
     slots["layers"] |= {key.entry: layer for key, layer in made.items()}
     return AnnData(counts.log1p(), **slots)
 
 
-def assemble(data: Steps, out: Path, threads: int = 1, *beside: Task) -> None:
-    """From step files to ``flowmap.h5ad``, without holding any large matrix in memory.
+def assemble(
+    data: Steps, out: Path, threads: int = 1, meanwhile: Callable[[], None] = lambda: None
+) -> None:
+    """From step files to ``flowmap.h5ad``.
 
-    The tasks `beside` share its threads.
+    Each block of genes is written while the next is made, and the last while `meanwhile` runs.
     """
-    with open_hdf5(out, "w") as file:
+    shape, source = (len(data.obs), len(data.var)), data.held_counts()
+    with open_hdf5(out, "w") as file, ThreadPoolExecutor(1) as writer:
         file.attrs.update({"encoding-type": "anndata", "encoding-version": "0.1.0"})
         write_elem(file, "layers", {})
-        shape = len(data.obs), len(data.var)
-        made = {key: tiled(file["layers"], key.entry, shape, whole=True) for key in unstored(data)}
-        make_layers(data, made, threads, partial(copy_steps, data, file), *beside)
+        made = {key: tiled(file["layers"], key.entry, shape) for key in unstored(data)}
+        writing = writer.submit(copy_steps, data, file)
+        for genes in gene_blocks(*shape, at_once=2):
+            values = source.layers(list(made), genes, threads=threads)
+            writing.result()
+            writing = writer.submit(fill, made, genes, values)
+        meanwhile()
+        writing.result()
 
 
-def make_layers(data: Steps, layers: dict[Key, Any], threads: int, *beside: Task) -> None:
-    """Fill `layers` by blocks of genes, in two lanes, since HDF5 serves one thread at a time."""
-    lanes = min(threads, 2)
-
-    def fill(genes: slice) -> None:
-        made = data.layers(list(layers), genes, threads=threads // lanes)
-        for layer in layers.values():
-            layer[:, genes] = made.pop(0)
-
-    parts = gene_blocks(len(data.obs), len(data.var), lanes)
-    list(in_threads(call, [*beside, *(partial(fill, genes) for genes in parts)], lanes))
+def fill(layers: dict[Key, Any], genes: slice, values: list[np.ndarray]) -> None:
+    """Empties `values`, so that each is let go once it is stored."""
+    for layer in layers.values():
+        layer[:, genes] = values.pop(0)
 
 
 def copy_steps(data: Steps, file: h5py.File) -> None:

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
+from flowmap_core.maths.arrays import blocks
 from flowmap_core.result import Key
 from flowmap_pipeline.errors import InputError
 from flowmap_pipeline.inputs import coordinates
@@ -94,10 +95,14 @@ def write_counts(adata: AnnData, out: Path) -> None:
     """Whole counts take 16 bits each if they fit, as in velocyto's files. Changes `adata`."""
     for key in (Key.SPLICED, Key.UNSPLICED):
         layer = key.of(adata)
+        short = np.empty(layer.nnz, np.uint16)
         with np.errstate(invalid="ignore"):
-            short = layer.data.astype(np.uint16)
-        if np.array_equal(short, layer.data):
-            layer.data = short
+            for part in blocks(layer.nnz, 2**17):  # each is compared while it is still in cache
+                short[part] = layer.data[part]
+                if not np.array_equal(short[part], layer.data[part]):
+                    break
+            else:
+                layer.data = short
     adata.write_h5ad(out, convert_strings_to_categoricals=False)
 
 

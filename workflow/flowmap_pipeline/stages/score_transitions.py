@@ -1,8 +1,9 @@
 """The transition step: scores in each space, their diagnostics, and flows between clusters."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import partial
-from itertools import product
+from itertools import product, starmap
 from typing import Any
 
 import numpy as np
@@ -27,32 +28,36 @@ def score_transitions(
     tau, expected = transitions.tau, transitions.expected
     obs = data.obs
     some = capped_sample(len(obs), SAMPLED_CELLS, seed)
-    flows, sample_flows, variants, boundaries, advantage = [], [], [], [], {}
-    for space, edges in measured_spaces(data, step, some, threads):
+    tables: dict[Table, list[pd.DataFrame]] = defaultdict(list)
+    advantage = {}
+
+    def score(space: str, edges: Edges) -> None:  # a function, so that its matrices are let go
         result = score_edges(edges, tau)
-        step[SPACES[space].scores] = result.scores
+        scores = step[SPACES[space].scores] = result.scores
         step[SPACES[space].cosines] = result.cosines.astype(np.float32)
         for name in SCORE_MEASURES:
             step[SPACES[space].measure(name)] = getattr(result, name)
+        found = {Table.EXPECTED_TRANSITIONS: boundary_table(result.cosines, obs, expected)}
+        del result
         uniform = edges.matrix(edges.scores("uniform", tau))
-        flow = flow_table(result.scores, uniform, obs["clusters"].array, conditions(obs))
-        flows.append(flow.rename(columns={"group": "condition"}).assign(space=space))
-        flow = flow_table(result.scores, uniform, obs["clusters"].array, obs["sample"].array)
-        sample_flows.append(flow.rename(columns={"group": "sample"}).assign(space=space))
-        variants.append(compare_rules(edges.of_cells(some), tau).assign(space=space))
-        boundaries.append(boundary_table(result.cosines, obs, expected).assign(space=space))
+        flows = partial(flow_table, scores, uniform, obs["clusters"].array)
+        found[Table.CLUSTER_FLOWS] = flows(conditions(obs), "condition")
+        found[Table.SAMPLE_FLOWS] = flows(obs["sample"].array, "sample")
+        found[Table.TRANSITION_RULES] = compare_rules(edges.of_cells(some), tau)
+        for table, rows in found.items():
+            tables[table].append(rows.assign(space=space))
         if space != "pca":
-            advantage[space] = (result.scores - uniform).astype(np.float32)
+            advantage[space] = (scores - uniform).astype(np.float32)
+
+    list(starmap(score, measured_spaces(data, step, some, threads)))
     agreement = row_cosines(advantage["genes"], advantage["embedding"])
     step[Key.SPACE_AGREEMENT] = agreement
     group, groups = cell_groups(obs)
     step[Table.SPACE_AGREEMENT] = groups.assign(
         agreement=pd.Series(agreement).groupby(group).mean()
     )
-    step[Table.EXPECTED_TRANSITIONS] = pd.concat(boundaries)
-    step[Table.CLUSTER_FLOWS] = pd.concat(flows)
-    step[Table.SAMPLE_FLOWS] = pd.concat(sample_flows)
-    step[Table.TRANSITION_RULES] = pd.concat(variants)
+    for table, parts in tables.items():
+        step[table] = pd.concat(parts)
     step[Key.TAU] = tau
     step[Key.SPACES] = {name: space.description for name, space in SPACES.items()}
 
@@ -76,7 +81,7 @@ def measured_spaces(
 
 
 def flow_table(
-    scores: Any, uniform: Any, clusters: pd.Categorical, groups: pd.Categorical
+    scores: Any, uniform: Any, clusters: pd.Categorical, groups: pd.Categorical, name: str
 ) -> pd.DataFrame:
     """The mean score from each group's cells in one cluster to their neighbours in another."""
     count = len(clusters.categories)
@@ -88,7 +93,7 @@ def flow_table(
     source, target = np.nonzero(baseline)
     return pd.DataFrame(
         {
-            "group": groups.categories[source // count],
+            name: groups.categories[source // count],
             "source": clusters.categories[source % count],
             "target": clusters.categories[target],
             "cells": np.bincount(sources)[source],

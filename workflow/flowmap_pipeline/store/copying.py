@@ -29,6 +29,8 @@ def copy(node: Any, parent: h5py.Group, name: str, copies: dict[Any, h5py.Datase
         parent[name] = copies[node]
     elif name == "indices" and node.dtype != (wanted := node.parent.get("indptr", node).dtype):
         convert(node, parent, name, wanted, np.asarray)
+    elif name == "data" and node.size > COPIED_VALUES:  # HDF5's own copy stops other threads
+        convert(node, parent, name, node.dtype, np.asarray)
     else:
         parent.copy(node, name)
     copies[node] = parent[name]

@@ -40,15 +40,17 @@ def gene_blocks(cells: int, genes: int, at_once: int = 1) -> list[slice]:
         return []
     tile = even(genes, TILE_GENES)
     tiles = max(HELD_VALUES // max(cells * tile, 1), FEWEST_HELD_TILES)
-    tiles = max(min(tiles // at_once, ceil(genes / tile / at_once)), 1)
+    tiles = max(tiles // at_once, 1)
     return blocks(genes, tile * even(ceil(genes / tile), tiles))
 
 
 class StoredRows:
     """A sparse matrix in a file, where its counts and indices may be in narrower types."""
 
-    def __init__(self, group: h5py.Group) -> None:
+    def __init__(self, group: h5py.Group, *, held: bool = False) -> None:
         self.data, self.indices = group["data"], group["indices"]
+        if held:
+            self.data, self.indices = self.data[:], self.indices[:]
         self.indptr, self.shape = group["indptr"][:], tuple(map(int, group.attrs["shape"]))
 
     def __getitem__(self, rows: slice) -> sparse.csr_matrix:

@@ -152,6 +152,13 @@ class Steps:
                 np.subtract(Mu[rows], ratios * Ms[rows], out=V[rows])
         return [found[key] for key in keys]
 
+    def held_counts(self) -> "Steps":
+        """What moments are made from, in memory: HDF5 lets no thread read while another writes."""
+        counts = {key.entry: StoredRows(self.node(key), held=True) for key in SMOOTHED.values()}
+        return Steps(
+            {"var": self.var, "layers": counts, "obsp": {Key.GRAPH.entry: self[Key.GRAPH]}}
+        )
+
     def positions(self, genes: np.ndarray | slice | None) -> np.ndarray:
         return np.arange(len(self.var))[self[Key.VELOCITY_GENES] if genes is None else genes]
 

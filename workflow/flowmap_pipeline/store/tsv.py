@@ -31,9 +31,8 @@ def write_tables(tables: Mapping[str, pd.DataFrame], paths: Sequence[Path]) -> N
 
 def as_text(column: pd.Series) -> list[str]:
     if pd.api.types.is_float_dtype(column):
-        return [
-            f"{x:.6g}" if x == x else "" for x in column.to_numpy(float, na_value=np.nan).tolist()
-        ]
+        values = tuple(column.to_numpy(float, na_value=np.nan).tolist())
+        return ("%.6g\n" * len(values) % values).replace("nan", "").splitlines()
     codes, values = pd.factorize(column)
     texts = ["'" + text if FORMULA.match(text) else text for text in map(str, values)]
     texts = ['"{}"'.format(x.replace('"', '""')) if SPECIAL.search(x) else x for x in texts]

@@ -29,6 +29,7 @@ groups:
   - compare_conditions=flow
   - assemble=flow
   - draw_flow=flow
+  - draw_genes=flow
   - draw_scores=flow
   - geometry_field=flow
   - geometry_fixed_points=flow

@@ -1,6 +1,7 @@
 """Streaming a cohort's counts: sizing the cells, surveying the genes, writing the layers."""
 
 from collections.abc import Callable, Iterator, Sequence
+from threading import Lock
 from typing import Any
 
 import numpy as np
@@ -80,18 +81,18 @@ class CohortCounts:
 
     def shared_counts(self, kept: np.ndarray, enough: float) -> np.ndarray:
         """Each gene's shared counts, up to `enough`."""
-        totals = np.zeros(self.genes)
+        totals, adding = np.zeros(self.genes), Lock()
 
-        def count(block: Block) -> tuple[np.ndarray, np.ndarray]:
-            if not len(short := np.flatnonzero(totals < enough)):
-                return short, np.zeros(0)
-            layers = [block.read(layer, kept, short) for layer in LAYERS]
-            if block.sample.record["normalised"]:  # each entry stands for at least one count
-                layers = [layer.sign() for layer in layers]
-            return short, shared_counts(*layers)
+        def count(block: Block) -> None:
+            if len(short := np.flatnonzero(totals < enough)):
+                layers = [block.read(layer, kept, short) for layer in LAYERS]
+                if block.sample.record["normalised"]:  # each entry stands for at least one count
+                    layers = [layer.sign() for layer in layers]
+                found = shared_counts(*layers)
+                with adding:
+                    totals[short] += found
 
-        for genes, found in self.each(count):
-            totals[genes] += found
+        list(self.each(count))
         return totals.clip(max=enough)
 
     def survey(self, kept: np.ndarray, seed: int) -> sparse.csr_matrix:
