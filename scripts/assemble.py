@@ -14,7 +14,7 @@ from flowmap_pipeline.store.tsv import write_tables
 def main(steps: list[Path], out: Output, tables: list[Output], threads: int = 1) -> None:
     data = Steps(*steps, stage=STAGES["assemble"])
     listed = {Table.CELLS.entry: cell_table(data), Table.GENES.entry: gene_table(data)}
-    assemble(data, out, threads, meanwhile=partial(write_tables, listed, tables))
+    assemble(data, out, threads, beside=[partial(write_tables, listed, tables)])
 
 
 if __name__ == "__main__":

@@ -21,7 +21,7 @@ rule assemble:
         "../../envs/core.yaml"
     threads: Shared(THREADS, HUGE_MB)
     resources:
-        mem_mb=scaled(1500, 1.5),
+        mem_mb=scaled(2500, 1.5),
         runtime=scaled(10, 0.01),
     params:
         script=script("assemble"),

@@ -1,7 +1,7 @@
 """Joining the steps into one result, and tabulating its cells and genes."""
 
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,7 @@ import pandas as pd
 from anndata import AnnData
 from anndata.io import write_elem
 
+from flowmap_core.maths.arrays import in_threads
 from flowmap_core.result import FORMAT_VERSION, PREFIX, Key
 from flowmap_pipeline.estimators import DEGENERATE, ESTIMATORS, LEAST_RATIO
 from flowmap_pipeline.nested import merged
@@ -19,6 +20,9 @@ from flowmap_pipeline.store.layers import gene_blocks
 from flowmap_pipeline.store.nodes import find, unread
 from flowmap_pipeline.store.reading import MATRIX_SLOTS, Steps, open_hdf5
 from flowmap_pipeline.store.writing import tiled
+
+LANES = 2  # one computes while the other waits for the disk
+Task = Callable[[], None]
 
 
 def contents(data: Steps) -> dict[str, Any]:
@@ -34,34 +38,26 @@ def as_anndata(data: Steps, threads: int = 1) -> AnnData:
     slots, counts = contents(data), data[Key.SPLICED]
     made = {key: np.empty(counts.shape, np.float32) for key in unstored(data)}
     for genes in gene_blocks(*counts.shape):
-        fill(made, genes, data.layers(list(made), genes, threads=threads))
+        fill(made, data, genes, threads)
     slots["layers"] |= {key.entry: layer for key, layer in made.items()}
     return AnnData(counts.log1p(), **slots)
 
 
-def assemble(
-    data: Steps, out: Path, threads: int = 1, meanwhile: Callable[[], None] = lambda: None
-) -> None:
-    """From step files to ``flowmap.h5ad``.
-
-    Each block of genes is written while the next is made, and the last while `meanwhile` runs.
-    """
-    shape, source = (len(data.obs), len(data.var)), data.held_counts()
-    with open_hdf5(out, "w") as file, ThreadPoolExecutor(1) as writer:
+def assemble(data: Steps, out: Path, threads: int = 1, beside: Sequence[Task] = ()) -> None:
+    """From step files to ``flowmap.h5ad``, by blocks of genes. It also runs the tasks `beside`."""
+    shape, counts = (len(data.obs), len(data.var)), data.held_counts()
+    with open_hdf5(out, "w") as file:
         file.attrs.update({"encoding-type": "anndata", "encoding-version": "0.1.0"})
         write_elem(file, "layers", {})
-        made = {key: tiled(file["layers"], key.entry, shape) for key in unstored(data)}
-        writing = writer.submit(copy_steps, data, file)
-        for genes in gene_blocks(*shape, at_once=2):
-            values = source.layers(list(made), genes, threads=threads)
-            writing.result()
-            writing = writer.submit(fill, made, genes, values)
-        meanwhile()
-        writing.result()
+        made = {key: tiled(file["layers"], key.entry, shape, whole=True) for key in unstored(data)}
+        each = max(threads // LANES, 1)
+        fills = [partial(fill, made, counts, genes, each) for genes in gene_blocks(*shape, LANES)]
+        tasks: list[Task] = [partial(copy_steps, data, file), *fills, *beside]
+        list(in_threads(lambda task: task(), tasks, LANES))
 
 
-def fill(layers: dict[Key, Any], genes: slice, values: list[np.ndarray]) -> None:
-    """Empties `values`, so that each is let go once it is stored."""
+def fill(layers: dict[Key, Any], data: Steps, genes: slice, threads: int) -> None:
+    values = data.layers(list(layers), genes, threads=threads)
     for layer in layers.values():
         layer[:, genes] = values.pop(0)
 

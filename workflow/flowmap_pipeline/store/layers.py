@@ -16,7 +16,7 @@ from flowmap_core.maths.graph import neighbourhoods, smoother
 TILE_CELLS, TILE_GENES = 4096, 128
 HELD_VALUES, FEWEST_HELD_TILES = 2**27, 2
 CACHED_CELLS = 512
-FEWEST_COMPILED = 5 * 10**8  # additions; SciPy makes fewer before a loop could be compiled
+FEWEST_COMPILED = 5 * 10**8  # additions; fewer are not worth the time that compiling takes
 
 Reader = Callable[[slice, np.ndarray], np.ndarray]
 

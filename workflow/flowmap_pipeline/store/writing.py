@@ -134,10 +134,19 @@ def append_rows(group: h5py.Group, rows: sparse.csr_matrix) -> None:
     group.attrs["shape"] = len(group["indptr"]) - 1, rows.shape[1]
 
 
-def tiled(group: h5py.Group, name: str, shape: tuple[int, int]) -> h5py.Dataset:
-    """A dense layer. Its tiles divide it evenly, since a part of one takes all its space."""
+def tiled(
+    group: h5py.Group, name: str, shape: tuple[int, int], *, whole: bool = False
+) -> h5py.Dataset:
+    """A dense layer. Its tiles divide it evenly, since a part of one takes all its space.
+
+    One that will be written `whole` is laid out at once, so the order of writing does not show.
+    """
     tile = even(shape[0], TILE_CELLS), even(shape[1], TILE_GENES)
-    layer = group.create_dataset(name, shape, np.float32, chunks=tile, fillvalue=np.nan)
+    options: dict[str, Any] = {"fillvalue": np.nan}
+    if whole:
+        options = {"dcpl": h5py.h5p.create(h5py.h5p.DATASET_CREATE), "fill_time": "never"}
+        options["dcpl"].set_alloc_time(h5py.h5d.ALLOC_TIME_EARLY)
+    layer = group.create_dataset(name, shape, np.float32, chunks=tile, **options)
     layer.attrs.update({"encoding-type": "array", "encoding-version": "0.2.0"})
     return layer
 
