@@ -45,11 +45,12 @@ def compare(counts: Path, folder: Path, given: argparse.Namespace) -> None:
         "peer": [*recipe, "--peer"],
     }
     rows = []
-    for _ in range(given.repeats):  # in turn, so that a slow spell of the machine touches all
-        shutil.rmtree(folder / "results", ignore_errors=True)
-        for run in given.runs:
-            level(counts)
-            rows.append({"run": run, **watch(commands[run], folder / f"{run}.log")})
+    for run in given.runs * given.repeats:  # in turn, so that a slow spell touches all
+        if run == "workflow":
+            shutil.rmtree(folder / "results", ignore_errors=True)
+        level(counts)
+        rows.append({"run": run, **watch(commands[run], folder / f"{run}.log")})
+        print(f"{run}: {rows[-1]['seconds']:.1f} s", flush=True)
     table = pd.DataFrame(rows).groupby("run", sort=False).median()
     for baseline in table.index.intersection(["notebook", "peer"]):
         table[f"times as fast as the {baseline}"] = table["seconds"][baseline] / table["seconds"]
