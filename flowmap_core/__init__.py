@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from flowmap_core.maths.spline import fit_spline as fit_spline
     from flowmap_core.maths.transitions import transition_scores as transition_scores
 
-__version__ = "0.5.0"
+__version__ = "0.5.1"
 
 # Loaded on first use, because Snakemake imports this package where NumPy may be absent.
 _MODULES = {
